@@ -1,0 +1,2 @@
+pub mod operator;
+pub mod project;
