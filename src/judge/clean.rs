@@ -1,0 +1,258 @@
+//! Turns a change's own title and body into a task statement, without a model.
+//!
+//! What goes is whatever would let an agent look the change up (numbers, commits, links, people)
+//! and whatever was added with hindsight. Code is left as written, since it is often the task.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
+use crate::table::column::{self, Field};
+use crate::table::{Row, from_row};
+
+pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
+    settings.parse::<NoKeys>()?;
+    Ok(Box::new(CleanText))
+}
+
+struct CleanText;
+
+#[derive(Deserialize)]
+struct Change {
+    title: Option<String>,
+    body: Option<String>,
+    pr: Option<u64>,
+    head_sha: String,
+}
+
+impl Operator for CleanText {
+    fn fingerprint(&self) -> String {
+        "1".to_owned()
+    }
+
+    fn required(&self) -> Vec<String> {
+        ["title", "body", "pr", "head_sha"].map(String::from).into()
+    }
+
+    fn output(&self) -> Vec<Field> {
+        vec![column::text("text"), column::text("raw")]
+    }
+
+    fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
+        let change: Change = from_row(row)?;
+        let text = Some(change.cleaned()).filter(|text| text.contains(char::is_alphanumeric));
+        let raw = format!("{}\n\n{}", change.title(), change.body());
+        Outcome::done(&json!({ "text": text, "raw": raw.trim() }))
+    }
+}
+
+macro_rules! pattern {
+    ($name:ident, $($part:expr),+) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(&[$($part),+].concat()).expect("a valid pattern"));
+    };
+}
+
+/// `#12`, `owner/name#12`, `GH-12`, `issue 12`, `PR #12`.
+const REFERENCE: &str = r"(?:\b(?:issues?|tickets?|pull requests?|PRs?|bug)(?: ?#| |-)?\d+\b|(?:\b[\w.-]+/[\w.-]+|\bgh|\B)#\d+\b|\b(?:gh|bpo)[- ]?\d+\b)";
+const URL: &str = r#"(?:\bhttps?://|\b(?:www\.|github\.com/|gitlab\.com/))(?:[^\s<>()\[\]"'`]*[^\s<>()\[\]"'`.,;:!?])"#;
+/// Stands where something was removed, until the words that led up to it have gone too.
+const GAP: &str = "\u{1}";
+/// Stands for a piece of code while the prose around it is cleaned.
+const CODE_MARK: char = '\u{2}';
+
+pattern!(CODE, r"(?s)```.*?(?:```|\z)|~~~.*?~~~|``[^\n]+?``|`[^`\n]+`");
+pattern!(HIDDEN, r"(?s)<!--.*?(?:-->|\z)|!\[[^\]\n]*\]\([^)\n]*\)|<img\b[^>]*>");
+pattern!(
+    BOOKKEEPING,
+    r"(?im)^[ \t]*(?:[*-] +)?(?:",
+    r"(?:[a-z]+-)+(?:by|to|on|id|url|revision|commit):.*|(?:cc|reviewers?|differential revision):.*",
+    r"|\(?cherry[- ]picked from .*|backport of .*|this reverts commit .*",
+    r"|merged? (?:pull request|(?:remote-tracking |remote )?branch|in \S+ \(pull request) ?.*",
+    r"|\[[ x]\] .*|-{5,}|for more information, see \S+|\[pre-commit\.ci\] .*",
+    r"|--HG--(?:\n\w+ ?: .*|\nrename .*)*|#? ?conflicts:(?:\n#?[ \t]+\S+)+",
+    r")$"
+);
+pattern!(
+    HINDSIGHT,
+    r"(?i)^[\s>*_#\[(]*(?:edit(?:ed)?|updated?|upd|later)(?: ?\d+| \([^)\n]*\))?[*_]*[:\]]"
+);
+pattern!(SENTENCE, r"(?s).+?(?:[.!?](?:\s+|\z)|\n[ \t]*[*-] |\z)");
+pattern!(NUMBERED, r"(?i)(?:#|\bgh-|\bPR |/(?:pull|issues)/)(\d+)\b");
+pattern!(LINK, r"\[([^\]\n]*)\]\((?:https?:|#|/)[^)\n]*\)");
+pattern!(POINTER, "(?i)(", URL, ")|", REFERENCE, r"|\b([0-9a-f]{7,40})\b|<\S+@\S+>");
+pattern!(POINTER_IN_CODE, "(", URL, r")|#(\d+)\b|\b([0-9a-f]{7,40})\b");
+pattern!(
+    EXAMPLE_HOST,
+    r"(?i)^https?://(?:[^/@]*@)?(?:(?:[\w-]+\.)*example(?:\.\w+)?|localhost|testserver|127\.0\.0\.1)(?:[:/?#]|$)"
+);
+pattern!(FORGE, r"(?i)github|gitlab|bitbucket|/(?:pull|issues?|commit|ticket)/");
+pattern!(
+    LEAD_IN,
+    r"(?i)(?:\b(?:this |which |that |also |partially )*",
+    r"(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|references?|see(?: also)?|addresses|supersedes",
+    r"|relate[sd](?: to)?|follow[- ]?up(?: to| of| on| for)?|part of|(?:as )?(?:reported|discussed) (?:in|at)",
+    r"|re|cf|for|in|from|of|by|via)\b[ :.]*)*(?:commit )?",
+    r"\x01(?:(?:[ ,&/]|\band\b)*\x01)*"
+);
+pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
+pattern!(LEADING_GAP, r"(?m)(^[ \t]*(?:[*-] +)?|[.!?] +)\x01[\x01 .,;:-]*");
+pattern!(INNER_GAP, r"[ \t,]*\x01");
+pattern!(LEFTOVER_LINE, r"(?m)^[ \t]*[*-]?[ \t]*$|[ \t]+$");
+pattern!(BLANK_LINES, r"\n{3,}");
+pattern!(CODE_SLOT, r"\x02(\d+)\x02");
+
+impl Change {
+    fn title(&self) -> &str {
+        self.title.as_deref().unwrap_or_default()
+    }
+
+    fn body(&self) -> &str {
+        self.body.as_deref().unwrap_or_default()
+    }
+
+    fn cleaned(&self) -> String {
+        let (title, body) = (self.clean(self.title(), false), self.clean(self.body(), true));
+        // A squash of one commit repeats the title.
+        let repeated = |first: &str| first.trim_start_matches("* ") == title;
+        let body = match body.split_once("\n\n") {
+            Some((first, rest)) if repeated(first) => rest,
+            None if repeated(&body) => "",
+            _ => &body,
+        };
+        format!("{title}\n\n{body}").trim().to_owned()
+    }
+
+    fn clean(&self, text: &str, is_body: bool) -> String {
+        let text = crate::text::normalise(text).replace(GAP, "").replace(CODE_MARK, "");
+        let mut code = Vec::new();
+        let text = CODE.replace_all(&text, |found: &Captures| {
+            code.push(self.clean_code(&found[0]));
+            format!("{CODE_MARK}{}{CODE_MARK}", code.len() - 1)
+        });
+        let text = HIDDEN.replace_all(&text, "");
+        let text = BOOKKEEPING.replace_all(&text, "");
+        let text = if is_body { self.without_hindsight(&text) } else { text.into_owned() };
+        let text = LINK.replace_all(&text, "$1");
+        let text = POINTER.replace_all(&text, |found: &Captures| {
+            let is_example = found.get(1).is_some_and(|url| EXAMPLE_HOST.is_match(url.as_str()));
+            let is_word = found.get(2).is_some_and(|hex| !self.is_commit(hex.as_str()));
+            if is_example || is_word { found[0].to_owned() } else { GAP.to_owned() }
+        });
+        let text = LEAD_IN.replace_all(&text, GAP);
+        let text = EMPTY_BRACKETS.replace_all(&text, "");
+        let text = LEADING_GAP.replace_all(&text, "$1");
+        let text = INNER_GAP.replace_all(&text, "");
+        let text = LEFTOVER_LINE.replace_all(&text, "");
+        let text = BLANK_LINES.replace_all(&text, "\n\n");
+        let restore = |slot: &Captures| {
+            slot[1].parse().ok().and_then(|at: usize| code.get(at)).cloned().unwrap_or_default()
+        };
+        CODE_SLOT.replace_all(text.trim(), restore).into_owned()
+    }
+
+    /// In code, `#123` may be a colour and a URL an input: only what names the change goes.
+    fn clean_code(&self, code: &str) -> String {
+        let cleaned = POINTER_IN_CODE.replace_all(code, |found: &Captures| {
+            let names_it = found.get(1).is_some_and(|url| FORGE.is_match(url.as_str()))
+                || found
+                    .get(2)
+                    .is_some_and(|n| self.pr.is_some() && n.as_str().parse().ok() == self.pr)
+                || found.get(3).is_some_and(|hex| self.head_sha.starts_with(hex.as_str()));
+            if names_it { String::new() } else { found[0].to_owned() }
+        });
+        if cleaned.trim_matches('`').is_empty() { String::new() } else { cleaned.into_owned() }
+    }
+
+    /// Drops paragraphs marked as later edits, and sentences about anything opened later.
+    fn without_hindsight(&self, body: &str) -> String {
+        let is_later = |found: Captures| {
+            self.pr.is_some_and(|own| found[1].parse().is_ok_and(|n: u64| n > own))
+        };
+        let paragraphs = body.split("\n\n").map(|paragraph| {
+            let lines: Vec<_> =
+                paragraph.lines().take_while(|line| !HINDSIGHT.is_match(line)).collect();
+            let paragraph = lines.join("\n");
+            let sentences = SENTENCE.find_iter(&paragraph).map(|sentence| sentence.as_str());
+            sentences.filter(|s| !NUMBERED.captures_iter(s).any(is_later)).collect::<String>()
+        });
+        paragraphs.collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Tells `3fa9c1e` from `defaced` and `1000000`.
+    fn is_commit(&self, hex: &str) -> bool {
+        self.head_sha.starts_with(hex)
+            || hex.contains(|c: char| c.is_ascii_digit()) && hex.contains(char::is_alphabetic)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SHA: &str = "1234567abcdef0123456789abcdef0123456789a";
+
+    fn cleaned(title: &str, body: &str) -> String {
+        let (title, body) = (Some(title.to_owned()), Some(body.to_owned()));
+        Change { title, body, pr: Some(120), head_sha: SHA.to_owned() }.cleaned()
+    }
+
+    #[test]
+    fn a_title_loses_what_names_the_change() {
+        for title in [
+            "Parse sizes (#120)",
+            "Parse sizes, fixes #99 (#120)",
+            "Fixed #120 -- Parse sizes",
+            "Parse sizes (closes GH-99, owner/name#7)",
+            "Parse sizes [issue 99]",
+            "Parse sizes, follow-up to 3fa9c1e",
+            "Parse sizes (1234567)",
+            "Fix #130: Parse sizes",
+        ] {
+            assert_eq!(cleaned(title, ""), "Parse sizes", "{title}");
+        }
+    }
+
+    #[test]
+    fn a_body_loses_trailers_links_and_templates() {
+        let body = "* Parse sizes\r\n\r\n<!-- Thanks! -->\r\nAccept [units](https://a.org/u). \
+            See https://github.com/o/n/pull/120.\r\n\r\n- [x] Tests added\r\n\r\nCloses #99\r\n\r\n\
+            ---------\r\n\r\nCo-authored-by: A <a@b.c>\r\n(cherry picked from commit 3fa9c1e)";
+        assert_eq!(cleaned("Parse sizes (#120)", body), "Parse sizes\n\nAccept units.");
+    }
+
+    #[test]
+    fn hindsight_goes_with_its_whole_sentence() {
+        let body = "Accept units. Empty input crashes, which\n#131 repairs. Keep bytes.\n\n\
+            **EDIT:** negative sizes break\nthis too.\n\nUpdate the docs.";
+        assert_eq!(cleaned("T", body), "T\n\nAccept units. Keep bytes.\n\nUpdate the docs.");
+    }
+
+    #[test]
+    fn code_and_look_alikes_stay() {
+        let body = "A defaced 1000000 at http://example.com/a, in C#.\n\n\
+            ```\ncolour(\"#123456\", 'http://a.b/c')\n\n\n# - [x] 3fa9c1e\n```\n\nUse `<!-- x -->`.";
+        assert_eq!(cleaned("T", body), format!("T\n\n{body}"));
+        assert_eq!(cleaned("T", "`f()  # see #120`"), "T\n\n`f()  # see `");
+    }
+
+    #[test]
+    fn a_bare_merge_leaves_nothing() {
+        assert_eq!(cleaned("Merge pull request #120 from someone/branch", "Fixes #99"), "");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn the_number_never_survives(before in "[a-z `\n(.é\u{1}\u{2}]{0,20}", after in "[a-z `\n).]{0,20}") {
+            let text = cleaned("T", &format!("{before} #120 {after}"));
+            prop_assert!(!text.contains("#120"), "{text}");
+        }
+    }
+}
