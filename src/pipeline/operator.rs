@@ -163,7 +163,7 @@ impl Settings<'_> {
 #[serde(deny_unknown_fields)]
 pub struct NoKeys {}
 
-type Factory<T> = fn(&Settings) -> Result<Box<T>>;
+pub(super) type Factory<T> = fn(&Settings) -> Result<Box<T>>;
 
 /// The sources and operators that a pipeline can name.
 #[derive(Default)]

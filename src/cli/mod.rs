@@ -1,0 +1,134 @@
+//! The command line: a file for each command, which only parses and prints.
+
+mod init;
+mod plan;
+mod run;
+mod sql;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::Problem;
+use crate::pipeline::operator::Context;
+use crate::sql::output::printable;
+use crate::store::Store;
+
+/// Builds and runs the anticipation-gap benchmark: does a coding agent foresee the edge case that
+/// a human missed?
+#[derive(Parser)]
+#[command(name = "foresight", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The directory that holds the tables and all remembered results
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        default_value = "data/store",
+        env = "FORESIGHT_STORE"
+    )]
+    store: PathBuf,
+    /// Where clones, environments and indexes are kept [default: the user's cache directory]
+    #[arg(long, global = true, value_name = "DIR", env = "FORESIGHT_CACHE")]
+    cache: Option<PathBuf>,
+}
+
+/// Flags of every command that runs repository code.
+#[derive(clap::Args)]
+pub struct Workers {
+    /// How many jobs run at once [default: the number of cores]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
+    /// Where no sandbox works, run installs and tests of real repositories unconfined
+    #[arg(long)]
+    no_sandbox: bool,
+    /// Try again the rows that failed in earlier runs
+    #[arg(long)]
+    retry_failed: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the pipeline, and print the funnel
+    Run(run::Args),
+    /// Say what `run` would do and why, without doing it
+    Plan(run::Args),
+    /// Query the store's tables
+    Sql(sql::Args),
+    /// Write out the built-in pipeline, queries and rubrics to edit
+    Init(init::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Global {
+    fn store(&self) -> Result<Store> {
+        Store::open(&self.store)
+    }
+
+    fn cache_dir(&self) -> Result<PathBuf> {
+        let user_cache = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("foresight");
+        Ok(std::path::absolute(self.cache.clone().unwrap_or_else(user_cache))?)
+    }
+
+    fn context(&self, workers: &Workers) -> Result<Context> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Context {
+            store_dir: self.store()?.dir().to_owned(),
+            cache_dir: self.cache_dir()?,
+            jobs: workers.jobs.map_or_else(cores, usize::from),
+            allow_unsandboxed: workers.no_sandbox,
+        })
+    }
+}
+
+fn dispatch(Cli { global, command }: Cli) -> Result<()> {
+    match command {
+        Command::Run(args) => run::execute(&global, &args),
+        Command::Plan(args) => plan::execute(&global, &args),
+        Command::Sql(args) => sql::execute(&global, &args),
+        Command::Init(args) => init::execute(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "foresight", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+        }
+    }
+}
+
+/// Runs the `foresight` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // Query plans are walked recursively, and the funnel's are deep.
+    let worker = std::thread::Builder::new().stack_size(256 << 20).spawn(|| dispatch(cli));
+    match worker.map(std::thread::JoinHandle::join) {
+        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        Ok(Ok(Err(error))) => report(&error),
+        Ok(Err(_panic)) => ExitCode::FAILURE,
+        Err(error) => report(&error.into()),
+    }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    let io_error = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {}", printable(&format!("{error:#}")));
+    let problem = Problem::of(error);
+    if let Some(problem) = problem {
+        eprintln!("hint: {}", printable(problem.hint()));
+    }
+    ExitCode::from(if problem.is_some_and(Problem::is_usage) { 2 } else { 1 })
+}

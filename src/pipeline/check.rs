@@ -1,0 +1,98 @@
+//! Plans every query against empty tables, so that a mistake shows before any work is done.
+
+use anyhow::Result;
+use datafusion::arrow::datatypes::Schema;
+
+use super::stage::{Stage, Work};
+use super::{Pipeline, rows};
+use crate::error::{problem, suggest};
+use crate::sql::{Query, Session};
+use crate::store::Snapshot;
+use crate::table::Table;
+
+pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<()> {
+    let mut session = Session::new();
+    // A pipeline may read what other pipelines and commands wrote.
+    for (name, _) in snapshot.tables.iter().filter(|(_, entry)| entry.owner != pipeline.name) {
+        session.add_file(name, snapshot.path(name)?)?;
+    }
+    for stage in &pipeline.stages {
+        let mut input = Schema::empty();
+        if let Some(query) = stage.query() {
+            let plan = session.plan(query)?;
+            input = session.columns(query, &plan)?.as_ref().clone();
+            distinct_names(query, &input)?;
+        }
+        for (name, table) in stage.writes.iter().zip(outputs(stage, &input)?) {
+            if pipeline.funnel.contains(name) {
+                let needed = pipeline.key.iter().cloned().chain(["kept".into(), "reason".into()]);
+                require(&stage.place, &table.schema, needed, "a stage of the funnel")?;
+            }
+            session.add_table(name, &table)?;
+        }
+        if let Some(audit) = &stage.audit {
+            let columns = session.columns(audit, &session.plan(audit)?)?;
+            require(&audit.origin, &columns, ["problem".to_owned()], "an audit")?;
+        }
+    }
+    Ok(())
+}
+
+/// The stage's tables, empty.
+fn outputs(stage: &Stage, input: &Schema) -> Result<Vec<Table>> {
+    let origin = stage.query().map_or(&stage.place, |query| &query.origin);
+    Ok(match &stage.work {
+        Work::Query(_) => vec![Table { schema: input.clone().into(), batches: Vec::new() }],
+        Work::Source { source, .. } => {
+            require(origin, input, source.required(), &format!("source stage `{}`", stage.name))?;
+            source.tables().into_iter().map(|(_, columns)| Table::empty(columns)).collect()
+        }
+        Work::Operator(work) => {
+            let (needed, who) = (work.operator.required(), format!("operator `{}`", work.name));
+            if let Some(hidden) = needed.iter().find(|column| work.carry.contains(column)) {
+                return Err(problem(
+                    format!("{}: {who} needs `{hidden}`, which `carry` hides from it", stage.place),
+                    "select the column a second time under another name, and carry that",
+                ));
+            }
+            require(origin, input, needed, &who)?;
+            require(
+                origin,
+                input,
+                work.carry.clone(),
+                &format!("`carry` of stage `{}`", stage.name),
+            )?;
+            let table = Table::empty(rows::columns(work, input));
+            distinct_names(&work.input, &table.schema)?;
+            vec![table]
+        }
+    })
+}
+
+fn require(
+    place: &str,
+    schema: &Schema,
+    needed: impl IntoIterator<Item = String>,
+    who: &str,
+) -> Result<()> {
+    let Some(missing) = needed.into_iter().find(|name| schema.index_of(name).is_err()) else {
+        return Ok(());
+    };
+    let nearest = suggest(&missing, schema.fields().iter().map(|field| field.name()));
+    let hint = match nearest.strip_prefix("did you mean ") {
+        Some(nearest) => format!("select it, or rename {}", nearest.trim_end_matches('?')),
+        None => "add it to the query's SELECT list".to_owned(),
+    };
+    Err(problem(format!("{place}: {who} needs a column `{missing}`"), hint))
+}
+
+fn distinct_names(query: &Query, schema: &Schema) -> Result<()> {
+    let mut seen = std::collections::BTreeSet::new();
+    match schema.fields().iter().find(|field| !seen.insert(field.name())) {
+        Some(field) => Err(problem(
+            format!("{}: the stage would have two columns named `{}`", query.origin, field.name()),
+            "leave one out, or give it another name with AS",
+        )),
+        None => Ok(()),
+    }
+}

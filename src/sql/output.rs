@@ -1,0 +1,106 @@
+//! Prints a table in the format that the user asked for.
+
+use std::io::Write;
+
+use anyhow::Result;
+use comfy_table::{CellAlignment, ContentArrangement, presets};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use crate::store::parquet;
+use crate::table::{Table, json_lines};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+    Jsonl,
+    Markdown,
+    Parquet,
+}
+
+pub fn print(table: &Table, format: Format) -> Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    write(&mut out, table, format)?;
+    Ok(out.flush()?)
+}
+
+pub fn write(out: &mut (impl Write + Send), table: &Table, format: Format) -> Result<()> {
+    match format {
+        Format::Table => writeln!(out, "{}", drawn(table)?)?,
+        Format::Markdown => write_markdown(out, table)?,
+        Format::Csv => {
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            writer.write_record(table.column_names())?;
+            for row in cells(table)? {
+                writer.write_record(row)?;
+            }
+            out.write_all(&writer.into_inner()?)?;
+        }
+        Format::Json => {
+            let rows: Vec<serde_json::Value> = table.rows()?;
+            writeln!(out, "{}", serde_json::to_string_pretty(&rows)?)?;
+        }
+        Format::Jsonl => {
+            for batch in &table.batches {
+                out.write_all(&json_lines(batch)?)?;
+            }
+        }
+        Format::Parquet => parquet::write(out, table)?,
+    }
+    Ok(())
+}
+
+/// Every value as text; null is empty.
+pub fn cells(table: &Table) -> Result<Vec<Vec<String>>> {
+    let options = FormatOptions::default();
+    let mut rows = Vec::with_capacity(table.len());
+    for batch in &table.batches {
+        let columns =
+            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            rows.push(columns.iter().map(|column| column.value(row).to_string()).collect());
+        }
+    }
+    Ok(rows)
+}
+
+/// Repository text must not be able to drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace('\t', "    ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+fn drawn(table: &Table) -> Result<comfy_table::Table> {
+    let mut drawn = comfy_table::Table::new();
+    drawn.load_style(presets::UTF8_FULL_CONDENSED);
+    drawn.set_content_arrangement(ContentArrangement::Dynamic).set_header(table.column_names());
+    for row in cells(table)? {
+        drawn.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for (column, field) in drawn.column_iter_mut().zip(table.schema.fields()) {
+        if field.data_type().is_numeric() {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    Ok(drawn)
+}
+
+fn write_markdown(out: &mut impl Write, table: &Table) -> Result<()> {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let escaped = |text: &str| {
+        let text = html_escape::encode_text(&printable(text)).replace('\\', "\\\\");
+        text.replace('|', "\\|").replace("](", "\\](").replace('\n', "<br>")
+    };
+    writeln!(out, "{}", line(table.column_names().into_iter().map(escaped).collect()))?;
+    let rules = table.schema.fields().iter().map(|field| match field.data_type().is_numeric() {
+        true => "---:".to_owned(),
+        false => "---".to_owned(),
+    });
+    writeln!(out, "{}", line(rules.collect()))?;
+    for row in cells(table)? {
+        writeln!(out, "{}", line(row.iter().map(|cell| escaped(cell)).collect()))?;
+    }
+    Ok(())
+}

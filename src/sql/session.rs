@@ -1,0 +1,220 @@
+//! Read-only queries over named tables.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::MemTable;
+use datafusion::common::config::Dialect;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
+use datafusion::common::TableReference;
+use datafusion::sql::parser::Statement;
+use futures::StreamExt;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Runtime;
+
+use super::{Query, diagnosis, functions};
+use crate::store::{Snapshot, parquet};
+use crate::table::Table;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(32 << 20)
+        .enable_all()
+        .build()
+        .expect("threads can be started")
+});
+
+pub struct Session {
+    context: SessionContext,
+    /// Each table's Parquet file; none for a table in memory.
+    tables: BTreeMap<String, Option<PathBuf>>,
+    /// Files are opened only when a query names them.
+    opened: RefCell<BTreeSet<String>>,
+}
+
+impl Session {
+    /// A session with no tables. It runs on one partition, so a query's rows come in the same
+    /// order, and sum to the same floats, on every machine.
+    pub fn new() -> Self {
+        let mut config =
+            SessionConfig::new().with_target_partitions(1).with_information_schema(true);
+        let options = config.options_mut();
+        options.sql_parser.enable_ident_normalization = false;
+        options.sql_parser.map_string_types_to_utf8view = false;
+        options.sql_parser.collect_spans = true;
+        options.execution.parquet.schema_force_view_types = false;
+        let context = SessionContext::new_with_config(config);
+        functions::all().into_iter().for_each(|function| context.register_udf(function));
+        Self { context, tables: BTreeMap::new(), opened: RefCell::default() }
+    }
+
+    pub fn over(snapshot: &Snapshot) -> Result<Self> {
+        let mut session = Self::new();
+        for name in snapshot.tables.keys() {
+            session.add_file(name, snapshot.path(name)?)?;
+        }
+        Ok(session)
+    }
+
+    pub fn add_file(&mut self, name: &str, parquet: PathBuf) -> Result<()> {
+        self.context.deregister_table(TableReference::bare(name))?;
+        self.opened.get_mut().remove(name);
+        self.tables.insert(name.to_owned(), Some(parquet));
+        Ok(())
+    }
+
+    pub fn add_table(&mut self, name: &str, table: &Table) -> Result<()> {
+        let provider = MemTable::try_new(table.schema.clone(), vec![table.batches.clone()])?;
+        self.context.deregister_table(TableReference::bare(name))?;
+        self.context.register_table(TableReference::bare(name), Arc::new(provider))?;
+        self.tables.insert(name.to_owned(), None);
+        Ok(())
+    }
+
+    /// The tables that `query` names, whether or not they exist.
+    pub fn tables_read(&self, query: &Query) -> Result<BTreeSet<String>> {
+        self.references(query, &self.parse(query)?)
+    }
+
+    /// The unoptimised plan; nothing runs.
+    pub fn plan(&self, query: &Query) -> Result<LogicalPlan> {
+        let statement = self.parse(query)?;
+        for table in self.references(query, &statement)? {
+            self.open(query, &table)?;
+        }
+        let read_only = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        RUNTIME
+            .block_on(self.context.state().statement_to_plan(statement))
+            .and_then(|plan| read_only.verify_plan(&plan).map(|()| plan))
+            .map_err(|error| diagnosis::explain(query, &error))
+    }
+
+    /// The columns that running `plan` gives, in the types that the store uses.
+    pub fn columns(&self, query: &Query, plan: &LogicalPlan) -> Result<SchemaRef> {
+        let state = self.context.state();
+        // Only analysis settles the types of a union's or a `CASE`'s branches.
+        let analysed = state
+            .analyzer()
+            .execute_and_check(plan.clone(), state.config_options(), |_, _| {})
+            .map_err(|error| diagnosis::explain(query, &error))?;
+        Ok(stored_schema(analysed.schema().as_arrow()))
+    }
+
+    /// Runs `query`, and gives its columns and its batches as they come.
+    pub fn stream(
+        &self,
+        query: &Query,
+    ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<>)> {
+        let plan = self.plan(query)?;
+        let mut stream = RUNTIME
+            .block_on(async {
+                self.context.execute_logical_plan(plan).await?.execute_stream().await
+            })
+            .map_err(|error| diagnosis::explain(query, &error))?;
+        let schema = stored_schema(&stream.schema());
+        let (query, target) = (query.clone(), schema.clone());
+        let batches = std::iter::from_fn(move || {
+            Some(match RUNTIME.block_on(stream.next())? {
+                Ok(batch) => conform(&batch, &target),
+                Err(error) => Err(diagnosis::explain(&query, &error)),
+            })
+        });
+        Ok((schema, batches))
+    }
+
+    pub fn query(&self, query: &Query) -> Result<Table> {
+        let (schema, batches) = self.stream(query)?;
+        Ok(Table { schema, batches: batches.collect::<Result<_>>()? })
+    }
+
+    pub fn rows<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>> {
+        self.query(query)?.rows()
+    }
+
+    fn parse(&self, query: &Query) -> Result<Statement> {
+        self.context
+            .state_ref()
+            .read()
+            .sql_to_statement(&query.text, &Dialect::Generic)
+            .map_err(|error| diagnosis::explain(query, &error))
+    }
+
+    fn references(&self, query: &Query, statement: &Statement) -> Result<BTreeSet<String>> {
+        let state = self.context.state_ref();
+        let state = state.read();
+        let references = state
+            .resolve_table_references(statement)
+            .map_err(|error| diagnosis::explain(query, &error))?;
+        let mut names = BTreeSet::new();
+        for reference in references {
+            let name = reference.table();
+            if reference.schema() == Some("information_schema") {
+                names.extend(self.tables.keys().cloned());
+            } else if !state.table_functions().contains_key(name)
+                && !name.eq_ignore_ascii_case("unnest")
+            {
+                names.insert(name.to_owned());
+            }
+        }
+        Ok(names)
+    }
+
+    fn open(&self, query: &Query, table: &str) -> Result<()> {
+        let Some(file) = self.tables.get(table) else {
+            return Err(diagnosis::unknown_table(query, table, self.tables.keys()));
+        };
+        let Some(path) = file.as_ref().filter(|_| !self.opened.borrow().contains(table)) else {
+            return Ok(());
+        };
+        let schema = parquet::schema(path)?;
+        // As a URL, a path with `*` or `[` in it is not taken for a pattern.
+        let url = url::Url::from_file_path(std::path::absolute(path)?)
+            .map_err(|()| anyhow!("{}: not a usable path", path.display()))?;
+        let options = ParquetReadOptions::default().schema(&schema).file_extension("");
+        RUNTIME.block_on(self.context.register_parquet(
+            TableReference::bare(table),
+            url,
+            options,
+        ))?;
+        self.opened.borrow_mut().insert(table.to_owned());
+        Ok(())
+    }
+}
+
+/// Plain, nullable types that every Parquet reader takes. A bare `NULL` becomes text.
+fn stored_schema(schema: &Schema) -> SchemaRef {
+    fn stored(kind: &DataType) -> DataType {
+        match kind {
+            DataType::Null | DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
+            DataType::Dictionary(_, values) => stored(values),
+            DataType::List(item) | DataType::LargeList(item) => {
+                DataType::new_list(stored(item.data_type()), true)
+            }
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(|f| field(f)).collect()),
+            other => other.clone(),
+        }
+    }
+    fn field(field: &Field) -> Field {
+        Field::new(field.name(), stored(field.data_type()), true)
+    }
+    Arc::new(Schema::new(schema.fields().iter().map(|f| field(f)).collect::<Vec<_>>()))
+}
+
+fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = std::iter::zip(batch.columns(), schema.fields())
+        .map(|(column, field)| cast(column, field.data_type()))
+        .collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}

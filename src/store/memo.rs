@@ -1,0 +1,214 @@
+//! One operator's remembered results: an append-only log, synced as each result arrives.
+//!
+//! A line is `<key> <status> <checksum> <base64 of zstd of JSON>`. The last line for a key counts.
+//! A line that a crash cut short, or that was damaged since, is passed over and its row runs again.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::files;
+use crate::table::Row;
+
+pub type Key = [u8; 16];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done,
+    Rejected,
+    Failed,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Rejected => "rejected",
+            Self::Failed => "failed",
+        }
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        [Self::Done, Self::Rejected, Self::Failed].into_iter().find(|status| status.name() == name)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub reason: Option<String>,
+    pub row: Row,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    status: Status,
+    offset: u64,
+    length: usize,
+}
+
+pub struct Memo {
+    path: PathBuf,
+    reader: Option<File>,
+    appender: Option<File>,
+    index: HashMap<Key, Place>,
+    /// The length of the log up to its last whole line.
+    end: u64,
+    damaged_lines: Vec<usize>,
+}
+
+impl Memo {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let reader = match File::open(&path) {
+            Ok(file) => Some(file),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error).context(format!("cannot read {}", path.display())),
+        };
+        let (mut index, mut end, mut damaged_lines) = (HashMap::new(), 0, Vec::new());
+        if let Some(file) = &reader {
+            let mut lines = BufReader::with_capacity(1 << 20, file);
+            let mut line = Vec::new();
+            for number in 1.. {
+                line.clear();
+                lines.read_until(b'\n', &mut line)?;
+                if line.last() != Some(&b'\n') {
+                    break;
+                }
+                match parse(&line) {
+                    Some((key, status, _)) => {
+                        index.insert(key, Place { status, offset: end, length: line.len() });
+                    }
+                    None => damaged_lines.push(number),
+                }
+                end += line.len() as u64;
+            }
+        }
+        Ok(Self { path, reader, appender: None, index, end, damaged_lines })
+    }
+
+    /// Names the file and its unreadable lines, if it has any.
+    pub fn damage(&self) -> Option<String> {
+        let (first, count) = (self.damaged_lines.first()?, self.damaged_lines.len());
+        Some(format!("{}:{first}: {count} damaged line(s)", self.path.display()))
+    }
+
+    pub fn status(&self, key: &Key) -> Option<Status> {
+        self.index.get(key).map(|place| place.status)
+    }
+
+    pub fn get(&self, key: &Key) -> Result<Option<(Status, Record)>> {
+        let (Some(place), Some(file)) = (self.index.get(key), &self.reader) else {
+            return Ok(None);
+        };
+        let read = || -> Result<Record> {
+            let mut line = vec![0; place.length];
+            file.read_exact_at(&mut line, place.offset)?;
+            let (_, _, payload) = parse(&line).context("it changed while it was open")?;
+            Ok(serde_json::from_slice(&zstd::decode_all(&*BASE64_STANDARD.decode(payload)?)?)?)
+        };
+        let record = read().with_context(|| format!("cannot read {}", self.path.display()))?;
+        Ok(Some((place.status, record)))
+    }
+
+    /// Returns once the result is on disk.
+    pub fn append(&mut self, key: Key, status: Status, record: &Record) -> Result<()> {
+        let payload = BASE64_STANDARD.encode(zstd::encode_all(&*serde_json::to_vec(record)?, 0)?);
+        let (key_hex, name) = (hex::encode(key), status.name());
+        let line = format!("{key_hex} {name} {} {payload}\n", checksum(&key_hex, name, &payload));
+        self.write(line.as_bytes()).with_context(|| files::cannot_write(&self.path))?;
+        self.index.insert(key, Place { status, offset: self.end, length: line.len() });
+        self.end += line.len() as u64;
+        Ok(())
+    }
+
+    fn write(&mut self, line: &[u8]) -> Result<()> {
+        // A failed write drops the handle, so that the next one cuts off its remains.
+        let mut file = match self.appender.take() {
+            Some(file) => file,
+            None => {
+                fs::create_dir_all(self.path.parent().context("the memo has no folder")?)?;
+                let file = File::options().create(true).append(true).open(&self.path)?;
+                file.set_len(self.end)?;
+                files::sync_parent(&self.path)?;
+                self.reader = Some(File::open(&self.path)?);
+                file
+            }
+        };
+        file.write_all(line)?;
+        file.sync_data()?;
+        self.appender = Some(file);
+        Ok(())
+    }
+}
+
+fn parse(line: &[u8]) -> Option<(Key, Status, &str)> {
+    let mut fields = std::str::from_utf8(line).ok()?.trim_end().splitn(4, ' ');
+    let (key, status, sum, payload) =
+        (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+    if sum != checksum(key, status, payload) {
+        return None;
+    }
+    Some((hex::decode(key).ok()?.try_into().ok()?, Status::parse(status)?, payload))
+}
+
+fn checksum(key: &str, status: &str, payload: &str) -> String {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(key.as_bytes()).update(status.as_bytes()).update(payload.as_bytes());
+    hasher.finalize().to_hex()[..16].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(n: u8) -> Record {
+        Record { reason: None, row: Row::from_iter([("n".to_owned(), n.into())]) }
+    }
+
+    fn three_results() -> (tempfile::TempDir, PathBuf, Vec<u8>) {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("op.log");
+        let mut memo = Memo::open(path.clone()).unwrap();
+        for n in 0..3 {
+            memo.append([n; 16], Status::Done, &record(n)).unwrap();
+        }
+        let bytes = fs::read(&path).unwrap();
+        (dir, path, bytes)
+    }
+
+    #[test]
+    fn a_log_cut_at_any_byte_keeps_its_whole_lines_and_takes_more() {
+        let (_dir, path, bytes) = three_results();
+        for cut in (0..=bytes.len()).step_by(7) {
+            fs::write(&path, &bytes[..cut]).unwrap();
+            Memo::open(path.clone()).unwrap().append([9; 16], Status::Done, &record(9)).unwrap();
+            let memo = Memo::open(path.clone()).unwrap();
+            let whole = bytes[..cut].iter().filter(|&&b| b == b'\n').count() as u8;
+            for n in [0, 1, 2, 9] {
+                let expected = (n < whole || n == 9).then(|| (Status::Done, record(n)));
+                assert_eq!(memo.get(&[n; 16]).unwrap(), expected, "cut at {cut}");
+            }
+            assert_eq!(memo.damage(), None);
+        }
+    }
+
+    #[test]
+    fn a_changed_byte_is_named_and_never_gives_a_wrong_result() {
+        let (_dir, path, bytes) = three_results();
+        for at in 0..bytes.len() - 1 {
+            let mut changed = bytes.clone();
+            changed[at] ^= 1;
+            fs::write(&path, changed).unwrap();
+            let memo = Memo::open(path.clone()).unwrap();
+            assert!(memo.damage().unwrap().contains("op.log:"));
+            for n in 0..3 {
+                assert!(memo.get(&[n; 16]).unwrap().is_none_or(|(_, found)| found == record(n)));
+            }
+        }
+    }
+}

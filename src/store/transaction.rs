@@ -1,0 +1,198 @@
+//! The one writer: it adds files, then publishes them all at once.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::parquet::arrow::ArrowWriter;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::memo::Memo;
+use super::{Entry, Snapshot, Store, files, parquet};
+use crate::error::problem;
+use crate::table::Table;
+
+pub struct Transaction {
+    store: PathBuf,
+    snapshot: Snapshot,
+    mode: Mode,
+}
+
+enum Mode {
+    /// The kernel frees the lock when the process ends, however it ends.
+    Writing {
+        _lock: File,
+    },
+    Rehearsing {
+        scratch: TempDir,
+    },
+}
+
+/// A table on its way to disk, a batch at a time.
+pub struct TableWriter {
+    writer: ArrowWriter<NamedTempFile>,
+    rows: u64,
+}
+
+impl TableWriter {
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        /// Row groups of patches or test lists would otherwise fill memory.
+        const MOST_BUFFERED: usize = 64 << 20;
+        self.rows += batch.num_rows() as u64;
+        self.writer.write(batch)?;
+        if self.writer.in_progress_size() > MOST_BUFFERED {
+            self.writer.flush()?;
+        }
+        Ok(())
+    }
+}
+
+impl Transaction {
+    pub(super) fn begin(store: &Store) -> Result<Self> {
+        let lock = lock(&store.dir().join("lock"))?;
+        let mode = Mode::Writing { _lock: lock };
+        Ok(Self { store: store.dir().to_owned(), snapshot: store.latest()?, mode })
+    }
+
+    pub(super) fn rehearse(store: &Store) -> Result<Self> {
+        let mode = Mode::Rehearsing { scratch: tempfile::tempdir()? };
+        Ok(Self { store: store.dir().to_owned(), snapshot: store.latest()?, mode })
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        matches!(self.mode, Mode::Rehearsing { .. })
+    }
+
+    /// The store as it would be if committed now.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn memo(&self, operator: &str) -> Result<Memo> {
+        Memo::open(self.store.join("memo").join(format!("{operator}.log")))
+    }
+
+    /// Adds or replaces a table that a command, not a stage, maintains.
+    pub fn put(&mut self, name: &str, owner: &str, table: &Table) -> Result<()> {
+        self.put_with(name, table, Entry { owner: owner.to_owned(), ..Entry::default() })
+    }
+
+    pub fn put_with(&mut self, name: &str, table: &Table, entry: Entry) -> Result<()> {
+        let mut writer = self.writer(table.schema.clone())?;
+        for batch in &table.batches {
+            writer.write(batch)?;
+        }
+        self.finish(name, writer, entry)
+    }
+
+    pub fn writer(&self, schema: SchemaRef) -> Result<TableWriter> {
+        let file = files::temporary(self.objects())?;
+        Ok(TableWriter { writer: parquet::writer(file, schema)?, rows: 0 })
+    }
+
+    /// Names what `writer` wrote; `entry` says where it came from.
+    pub fn finish(&mut self, name: &str, writer: TableWriter, entry: Entry) -> Result<()> {
+        let folder = self.objects().to_owned();
+        let file = writer.writer.into_inner().with_context(|| files::cannot_write(&folder))?;
+        let checksum = files::checksum(file.path())?;
+        let bytes = file.as_file().metadata()?.len();
+        let path = folder.join(format!("{checksum}.parquet"));
+        if !files::checksum(&path).is_ok_and(|existing| existing == checksum) {
+            file.as_file().sync_all().with_context(|| files::cannot_write(&path))?;
+            file.persist(&path).with_context(|| files::cannot_write(&path))?;
+        }
+        if self.is_rehearsal() {
+            self.snapshot.elsewhere.insert(checksum.clone(), path);
+        }
+        self.set_entry(name, Entry { checksum, bytes, rows: writer.rows, ..entry });
+        Ok(())
+    }
+
+    pub fn set_entry(&mut self, name: &str, entry: Entry) {
+        self.snapshot.tables.insert(name.to_owned(), entry);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str, &Entry) -> bool) {
+        self.snapshot.tables.retain(|name, entry| keep(name, entry));
+    }
+
+    pub fn mark_checked(&mut self, pipeline: &str, fingerprint: String) {
+        self.snapshot.checked.insert(pipeline.to_owned(), fingerprint);
+    }
+
+    /// Publishes the tables as the next snapshot. The transaction stays open for more.
+    pub fn commit(&mut self, command: &str) -> Result<Snapshot> {
+        ensure!(!self.is_rehearsal(), "a rehearsal cannot be committed");
+        self.snapshot.number += 1;
+        self.snapshot.created_at = chrono::Utc::now();
+        self.snapshot.command = command.to_owned();
+        fs::create_dir_all(self.objects())?;
+        files::sync_parent(&self.objects().join("any"))?;
+        let path = Snapshot::manifest_path(&self.store, self.snapshot.number);
+        files::create(&path, &serde_json::to_vec_pretty(&self.snapshot)?)?;
+        self.link_tables().with_context(|| files::cannot_write(&self.store.join("tables")))?;
+        Ok(self.snapshot.clone())
+    }
+
+    /// Points `tables/` at this snapshot in one step, so other tools never see a mix of two.
+    fn link_tables(&self) -> Result<()> {
+        let views = self.store.join("views");
+        let name = format!("{:08}", self.snapshot.number);
+        let view = views.join(&name);
+        if view.exists() {
+            fs::remove_dir_all(&view)?;
+        }
+        fs::create_dir_all(&view)?;
+        for (table, entry) in &self.snapshot.tables {
+            let object = format!("../../objects/{}.parquet", entry.checksum);
+            symlink(object, view.join(format!("{table}.parquet")))?;
+        }
+        let (link, tables) = (view.join(".link"), self.store.join("tables"));
+        symlink(format!("views/{name}"), &link)?;
+        // A copy of the store may have turned the link into a directory.
+        if tables.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            fs::remove_dir_all(&tables)?;
+        }
+        fs::rename(link, tables)?;
+        for old in files::names(&views)?.iter().filter(|old| **old != name) {
+            fs::remove_dir_all(views.join(old))?;
+        }
+        Ok(())
+    }
+
+    fn objects(&self) -> &Path {
+        match &self.mode {
+            Mode::Writing { .. } => &self.snapshot.objects,
+            Mode::Rehearsing { scratch } => scratch.path(),
+        }
+    }
+}
+
+fn lock(path: &Path) -> Result<File> {
+    let mut file = File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .with_context(|| files::cannot_write(path))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            let holder = fs::read_to_string(path).unwrap_or_default();
+            return Err(problem(
+                format!("{}: the store is held by {}", path.display(), holder.trim()),
+                "a store has one writer: wait for that one to end, or use another --store",
+            ));
+        }
+        Err(TryLockError::Error(error)) => return Err(error).context(files::cannot_write(path)),
+    }
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let since = chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC");
+    file.set_len(0)?;
+    writeln!(file, "process {} on {} since {since}", std::process::id(), host.trim())
+        .with_context(|| files::cannot_write(path))?;
+    Ok(file)
+}
