@@ -1,7 +1,17 @@
 //! What a path in a repository is, by the conventions of each language.
 
+use std::collections::HashSet;
+
+/// Folders that hold tests and their data wherever they are.
 const TEST_FOLDERS: &[&str] =
-    &["test", "tests", "testing", "__tests__", "spec", "testdata", "__snapshots__", "__mocks__"];
+    &["tests", "__tests__", "testdata", "test_data", "__snapshots__", "__mocks__", "__fixtures__"];
+/// Folders that hold tests in some projects and are a shipped package in others (`django/test`).
+const AMBIGUOUS_FOLDERS: &[&str] = &["test", "testing", "spec"];
+const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml"];
+const DOCUMENTATION_FOLDERS: &[&str] =
+    &["doc", "docs", "changelog", "changelog.d", "changes", "news", ".changeset", ".github"];
+const DOCUMENTATION_NAMES: &[&str] =
+    &["authors", "changelog", "changes", "contributors", "history", "license", "news", "readme"];
 
 /// The language of a source file, as the card spells it.
 pub fn language(path: &str) -> Option<&'static str> {
@@ -15,12 +25,13 @@ pub fn language(path: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a test runner would collect tests from this file.
+/// Whether a test runner would collect tests from this file by its name.
 pub fn is_test_file(path: &str) -> bool {
     let name = file_name(path);
     match language(path) {
         Some("python") => {
-            name.starts_with("test_") || name.ends_with("_test.py") || name == "tests.py"
+            name.ends_with(".py")
+                && (name.starts_with("test_") || name.ends_with("_test.py") || name == "tests.py")
         }
         Some("javascript" | "typescript") => name.contains(".test.") || name.contains(".spec."),
         Some("go") => name.ends_with("_test.go"),
@@ -29,12 +40,111 @@ pub fn is_test_file(path: &str) -> bool {
 }
 
 /// Whether this is a test file or something that tests read: fixtures, snapshots, helpers.
+///
+/// This goes by the path alone, so Python and Go code in a nested `test` or `testing` folder is
+/// taken for a shipped package. [`Layout`] knows better, from the rest of the tree.
 pub fn is_test_side(path: &str) -> bool {
-    is_test_file(path)
-        || file_name(path) == "conftest.py"
-        || path.split('/').rev().skip(1).any(|folder| TEST_FOLDERS.contains(&folder))
+    let may_be_shipped = matches!(language(path), Some("python" | "go"));
+    is_surely_test_side(path)
+        || ambiguous_folders(path).any(|folder| !may_be_shipped || !folder.contains('/'))
 }
 
-fn file_name(path: &str) -> &str {
+/// Whether this is prose or project upkeep, which no test outcome should depend on.
+pub fn is_documentation(path: &str) -> bool {
+    let name = file_name(path).to_lowercase();
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+    matches!(extension, "md" | "rst" | "adoc")
+        || (matches!(extension, "" | "txt") && DOCUMENTATION_NAMES.contains(&stem))
+        || path.split_once('/').is_some_and(|(top, _)| DOCUMENTATION_FOLDERS.contains(&top))
+}
+
+/// The test side of particular trees.
+pub struct Layout {
+    /// The ambiguous folders that turned out to hold tests.
+    test_folders: HashSet<String>,
+}
+
+impl Layout {
+    /// An ambiguous folder holds tests if it is at a project's root or has a test file of its own.
+    pub fn of<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
+        let paths: Vec<&str> = paths.into_iter().collect();
+        let manifests = paths.iter().filter(|path| MANIFESTS.contains(&file_name(path)));
+        let roots: HashSet<&str> = manifests.map(|path| parent(path)).chain([""]).collect();
+        let mut test_folders = HashSet::new();
+        for path in paths {
+            for folder in ambiguous_folders(path) {
+                let within = &path[folder.len() + 1..];
+                // Go keeps tests beside the code, so they say nothing about their folder.
+                let holds_tests = match language(path) {
+                    Some("python") => is_test_file(path) && !is_in_test_folder(within),
+                    Some("javascript" | "typescript") => folder.ends_with("test"),
+                    _ => false,
+                };
+                if holds_tests || roots.contains(parent(folder)) {
+                    test_folders.insert(folder.to_owned());
+                }
+            }
+        }
+        Self { test_folders }
+    }
+
+    pub fn is_test_side(&self, path: &str) -> bool {
+        is_surely_test_side(path)
+            || ambiguous_folders(path).any(|folder| self.test_folders.contains(folder))
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The folder that holds `path`; empty at the top.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The folders above `path`, outermost first: `a` and `a/b` for `a/b/c`.
+pub fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+fn is_surely_test_side(path: &str) -> bool {
+    is_test_file(path) || file_name(path) == "conftest.py" || is_in_test_folder(path)
+}
+
+fn is_in_test_folder(path: &str) -> bool {
+    folders(path).any(|folder| TEST_FOLDERS.contains(&file_name(folder)))
+}
+
+fn ambiguous_folders(path: &str) -> impl Iterator<Item = &str> {
+    folders(path).filter(|folder| AMBIGUOUS_FOLDERS.contains(&file_name(folder)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shipped_package_may_be_called_test_or_testing() {
+        let source = ["web/test/client.py", "maths/testing/asserts.py", "pkg/testing/fake.go"];
+        let tests = [
+            "testing/helpers.py",
+            "maths/testing/tests/test_asserts.py",
+            "dates/test/test_parse.py",
+            "dates/test/common.py",
+            "packages/ui/test/samples/a/main.html",
+            "pkg/testing/fake_test.go",
+        ];
+        let layout =
+            Layout::of(source.into_iter().chain(tests).chain(["packages/ui/package.json"]));
+        assert_eq!(source.map(|path| layout.is_test_side(path)), [false; 3]);
+        assert_eq!(tests.map(|path| layout.is_test_side(path)), [true; 6]);
+        assert_eq!(source.map(is_test_side), [false; 3]);
+    }
+
+    #[test]
+    fn documentation_is_not_code_with_a_like_name() {
+        assert_eq!(["CHANGES", "docs/conf.py", "a/notes.md"].map(is_documentation), [true; 3]);
+        assert_eq!(["app/history.py", "requirements.txt"].map(is_documentation), [false; 2]);
+    }
 }

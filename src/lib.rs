@@ -25,6 +25,7 @@
 #![allow(dead_code)]
 
 mod cli;
+mod demo;
 mod error;
 mod eval;
 mod forge;

@@ -1,0 +1,236 @@
+//! Which tests a change is validated by, and what runs them.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use git2::Repository;
+use regex::Regex;
+
+use super::files::{File, Files};
+use crate::layout::{self, Layout, file_name, folders, parent};
+
+/// A name that more test files than this mention says nothing about who reads a fixture.
+const MAX_READERS: usize = 8;
+/// Code in these folders is input to tests, whatever its name.
+const SAMPLE_FOLDERS: &[&str] = &["testdata", "example_scripts", "__fixtures__", "node_modules"];
+/// So is code in these, unless it is named as a test: they may also test a module of that name.
+const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data", "cases", "roots"];
+
+static PYTHON_TEST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^(?:    |\t)?(?:async )?def test"));
+static SCRIPT_TEST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^(?:describe|it|test|suite)(?:\.[a-zA-Z]+)?\("));
+static SCRIPT_TEST_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|[-_])(?:tests?|spec)\.[a-z]+$"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+pub struct Chosen {
+    pub files: Vec<String>,
+    pub language: &'static str,
+    pub runner: Option<&'static str>,
+}
+
+/// The tests among `changed`, and those that read its fixtures. If it changed only helpers, the
+/// tests that use them. Where languages mix, the one with the most files is taken.
+pub fn choose(
+    repo: &Repository,
+    head: &Files,
+    layout: &Layout,
+    changed: &[String],
+) -> Result<Option<Chosen>> {
+    let code = head
+        .iter()
+        .filter(|(path, _)| layout.is_test_side(path) && layout::language(path).is_some());
+    let code = code.map(|(path, file)| Code { repo, path, file, text: OnceCell::new() });
+    let tests: Vec<Code> = code.filter(Code::is_runnable).collect();
+
+    let mut chosen: BTreeSet<&str> = BTreeSet::new();
+    let mut helpers = Vec::new();
+    for path in changed {
+        match tests.iter().find(|test| test.path == path) {
+            Some(test) => drop(chosen.insert(test.path)),
+            None if is_fixture(path) => chosen.extend(readers(&tests, path)),
+            None if head.contains(path) => helpers.push(path),
+            None => {}
+        }
+    }
+    if chosen.is_empty() {
+        chosen.extend(helpers.into_iter().flat_map(|helper| users(&tests, helper)));
+    }
+
+    let family = |path: &str| layout::language(path).map(|name| name.replace("type", "java"));
+    let peers = |path: &str| chosen.iter().filter(|other| family(other) == family(path)).count();
+    let Some(&example) = chosen.iter().rev().max_by_key(|path| peers(path)) else {
+        return Ok(None);
+    };
+    let Some(language) = layout::language(example) else { return Ok(None) };
+    let files = chosen.iter().filter(|path| family(path) == family(example));
+    let files = files.map(|path| (*path).to_owned()).collect();
+    Ok(Some(Chosen { files, language, runner: runner(repo, head, example, language)? }))
+}
+
+/// A source file on the test side, read only when it is needed.
+struct Code<'a> {
+    repo: &'a Repository,
+    path: &'a str,
+    file: &'a File,
+    text: OnceCell<String>,
+}
+
+impl Code<'_> {
+    fn text(&self) -> &str {
+        self.text.get_or_init(|| self.file.text(self.repo).unwrap_or_default())
+    }
+
+    fn is_runnable(&self) -> bool {
+        let name = file_name(self.path);
+        if is_below(self.path, SAMPLE_FOLDERS) {
+            return false;
+        }
+        if layout::is_test_file(self.path) {
+            return true;
+        }
+        !is_below(self.path, FIXTURE_FOLDERS)
+            && match layout::language(self.path) {
+                Some("python") => {
+                    name.ends_with(".py")
+                        && !matches!(name, "conftest.py" | "__init__.py" | "runtests.py")
+                        && PYTHON_TEST.is_match(self.text())
+                }
+                Some("javascript" | "typescript") => {
+                    SCRIPT_TEST_NAME.is_match(name) || SCRIPT_TEST.is_match(self.text())
+                }
+                Some("rust") => file_name(parent(self.path)) == "tests",
+                _ => false,
+            }
+    }
+
+    /// Whether `name` stands in the text with one of `edges` on each side.
+    fn mentions(&self, name: &str, edges: &[char]) -> bool {
+        let text = self.text();
+        !name.is_empty()
+            && text.match_indices(name).any(|(start, _)| {
+                text[..start].ends_with(edges) && text[start + name.len()..].starts_with(edges)
+            })
+    }
+}
+
+fn is_below(path: &str, names: &[&str]) -> bool {
+    folders(path).any(|folder| names.contains(&file_name(folder)))
+}
+
+fn is_fixture(path: &str) -> bool {
+    layout::language(path).is_none()
+        || is_below(path, SAMPLE_FOLDERS)
+        || is_below(path, FIXTURE_FOLDERS)
+}
+
+fn stem(path: &str) -> &str {
+    file_name(path).split('.').next().unwrap_or_default()
+}
+
+/// Looks outwards from the fixture for tests that name it, or else a folder that it is in.
+fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
+    const PATH_EDGES: &[char] = &['"', '\'', '`', '/'];
+    if let Some(snapshot) = file_name(fixture).strip_suffix(".snap") {
+        let owners = tests.iter().filter(|test| {
+            file_name(test.path) == snapshot && fixture.starts_with(parent(test.path))
+        });
+        return owners.map(|test| test.path).collect();
+    }
+    let few = |found: Vec<&'a str>| (1..=MAX_READERS).contains(&found.len()).then_some(found);
+    for scope in folders(fixture).rev().chain([""]) {
+        let is_inside =
+            |path: &str| scope.is_empty() || folders(path).any(|folder| folder == scope);
+        let near: Vec<&Code> = tests.iter().filter(|test| is_inside(test.path)).collect();
+        if near.is_empty() {
+            continue;
+        }
+        let inner_folders = folders(fixture).rev().take_while(|folder| *folder != scope);
+        let mut names =
+            [file_name(fixture), stem(fixture)].into_iter().chain(inner_folders.map(file_name));
+        let naming = |name: &str| {
+            few(near
+                .iter()
+                .filter(|test| test.mentions(name, PATH_EDGES))
+                .map(|test| test.path)
+                .collect())
+        };
+        let beside = || {
+            few(near.iter().map(|test| test.path).filter(|path| parent(path) == scope).collect())
+        };
+        // A stray note or list of requirements among the tests is read by none of them.
+        let is_nested = parent(fixture) != scope;
+        return names
+            .find_map(naming)
+            .or_else(|| beside().filter(|_| is_nested))
+            .unwrap_or_default();
+    }
+    Vec::new()
+}
+
+/// The tests that import a helper, or that a `conftest.py` stands beside.
+fn users<'a>(tests: &[Code<'a>], helper: &str) -> Vec<&'a str> {
+    const IMPORT_EDGES: &[char] = &[' ', '.', ',', '/', '"', '\'', '\n', '\r'];
+    let uses = |test: &&Code| match file_name(helper) {
+        "conftest.py" => parent(test.path) == parent(helper),
+        _ => test.mentions(stem(helper), IMPORT_EDGES),
+    };
+    tests.iter().filter(uses).map(|test| test.path).take(MAX_READERS).collect()
+}
+
+fn runner(
+    repo: &Repository,
+    head: &Files,
+    test: &str,
+    language: &str,
+) -> Result<Option<&'static str>> {
+    let text = |path: &str| head.get(path).map_or(Ok(String::new()), |file| file.text(repo));
+    Ok(match language {
+        "python"
+            if text("tests/runtests.py")?.contains("django")
+                && head.contains("django/__init__.py") =>
+        {
+            Some("django")
+        }
+        "python" => Some("pytest"),
+        "go" => Some("go"),
+        "rust" => Some("cargo"),
+        _ => {
+            let manifests = folders(test).rev().map(|folder| format!("{folder}/package.json"));
+            let manifests = manifests.chain(["package.json".to_owned()]).map(|path| text(&path));
+            script_runner(&text(test)?, &manifests.collect::<Result<Vec<_>>>()?)
+        }
+    })
+}
+
+/// By what the test imports, then by the scripts and the dependencies of the nearest package.
+fn script_runner(test: &str, manifests: &[String]) -> Option<&'static str> {
+    const RUNNERS: [(&str, &str, &str); 4] = [
+        ("vitest", "vitest", "vitest"),
+        ("jest", "@jest/globals", "jest"),
+        ("mocha", "mocha", "mocha"),
+        ("node", "node:test", "node --test"),
+    ];
+    let is_quoted = |text: &str, name: &str| {
+        ['"', '\''].iter().any(|q| text.contains(&format!("{q}{name}{q}")))
+    };
+    let imported = RUNNERS.iter().find(|(_, module, _)| is_quoted(test, module));
+    let declared = || {
+        manifests.iter().find_map(|manifest| {
+            let package: serde_json::Value = serde_json::from_str(manifest).ok()?;
+            let scripts = &package["scripts"];
+            let places =
+                [&scripts["test"], scripts, &package["devDependencies"]].map(ToString::to_string);
+            places
+                .iter()
+                .find_map(|place| RUNNERS.iter().find(|(_, _, command)| place.contains(command)))
+        })
+    };
+    imported.or_else(declared).map(|(name, ..)| *name)
+}

@@ -1,0 +1,99 @@
+//! The operator `split_diff`: a change as a source patch, a test patch and the tests to run.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::files::Files;
+use super::{chosen, patch};
+use crate::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
+use crate::table::column::{self, Field};
+use crate::table::{Row, from_row};
+
+/// A change this large is a vendored drop or a rewrite, and no task.
+const MAX_PATCH_BYTES: usize = 32 << 20;
+
+pub struct SplitDiff;
+
+#[derive(Deserialize)]
+struct Input {
+    clone_path: PathBuf,
+    base_sha: String,
+    head_sha: String,
+}
+
+#[derive(Default, Serialize)]
+struct Split {
+    patch: String,
+    test_patch: String,
+    test_files: Vec<String>,
+    runner: Option<&'static str>,
+    language: Option<&'static str>,
+    skipped_files: usize,
+}
+
+impl SplitDiff {
+    pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
+        settings.parse::<NoKeys>()?;
+        Ok(Box::new(Self))
+    }
+}
+
+impl Operator for SplitDiff {
+    fn fingerprint(&self) -> String {
+        "1".to_owned()
+    }
+
+    fn required(&self) -> Vec<String> {
+        ["clone_path", "base_sha", "head_sha"].map(str::to_owned).into()
+    }
+
+    fn unkeyed(&self) -> &[&str] {
+        &["clone_path"]
+    }
+
+    fn output(&self) -> Vec<Field> {
+        vec![
+            column::text("patch"),
+            column::text("test_patch"),
+            column::text_list("test_files"),
+            column::text("runner"),
+            column::text("language"),
+            column::int("skipped_files"),
+        ]
+    }
+
+    fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
+        let input: Input = from_row(row)?;
+        let repo = super::open(&input.clone_path)?;
+        let base = Files::of_commit(&repo, &input.base_sha)?;
+        let head = Files::of_commit(&repo, &input.head_sha)?;
+        let layout = base.layout_with(&head);
+        let (mut split, mut test_side) = (Split::default(), Vec::new());
+        for path in base.differences(&head) {
+            match patch::render(&repo, &path, base.get(&path), head.get(&path))? {
+                None => split.skipped_files += 1,
+                Some(text) if layout.is_test_side(&path) => {
+                    split.test_patch += &text;
+                    test_side.push(path);
+                }
+                Some(text) => split.patch += &text,
+            }
+            if split.patch.len() + split.test_patch.len() > MAX_PATCH_BYTES {
+                return Outcome::rejected("diff_too_large", &Split::default());
+            }
+        }
+        let Some(tests) = chosen::choose(&repo, &head, &layout, &test_side)? else {
+            return Outcome::rejected("no_tests", &split);
+        };
+        split.test_files = tests.files;
+        split.language = Some(tests.language);
+        split.runner = tests.runner;
+        match split.runner {
+            None => Outcome::rejected("unknown_runner", &split),
+            Some(_) if split.patch.is_empty() => Outcome::rejected("no_source_change", &split),
+            Some(_) => Outcome::done(&split),
+        }
+    }
+}
