@@ -1,0 +1,169 @@
+{# Shared by the stages of pipelines/parts/executable.toml. docs/validation.md defines the terms. #}
+
+{# The input of `run_tests` for each row of the relation `wanted`: a chain's columns, and `state`.
+   The arguments are SQL expressions over that row. #}
+{% macro jobs(environment="pr1_environment", tests_from="NULL", form="'files'", attempt="1", port="NULL") %}
+SELECT
+  instance_id, state, tests_from, form, attempt AS attempt_number,
+  clone_path, synthetic, environment, runner, attempt,
+  CASE tests_from WHEN 'pr1' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
+  CASE
+    WHEN state IN ('pr1_base', 'pr1_base_own', 'before_pr1') THEN pr1_base_sha
+    WHEN state IN ('pr2_base', 'pr2_base_own') THEN pr2_base_sha
+    WHEN state = 'pr2_head' THEN pr2_head_sha
+    ELSE pr1_head_sha
+  END AS source_sha,
+  CASE WHEN state = 'transplant' THEN port END AS patch,
+  CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
+  CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_head_sha END AS transplant_head_sha,
+  -- A base takes its head's tests and runner configuration, as it does when a patch is graded.
+  CASE
+    WHEN state IN ('pr1_base', 'before_pr1') THEN pr1_head_sha
+    WHEN state = 'pr2_base' THEN pr2_head_sha
+  END AS restore_sha,
+  CASE WHEN form IS NOT NULL THEN pr2_base_sha END AS overlay_base_sha,
+  CASE WHEN form IS NOT NULL THEN pr2_head_sha END AS overlay_sha,
+  form AS overlay_form
+FROM (
+  SELECT *, CASE WHEN state NOT LIKE 'pr%' AND tests_from = 'pr2' THEN overlaid_as END AS form
+  FROM (
+    SELECT
+      instance_id, state, repo, runner, pr1_test_files, anticipation_test_files,
+      pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha,
+      {{ environment | safe }} AS environment,
+      coalesce({{ tests_from | safe }}, CASE WHEN state LIKE 'pr1%' THEN 'pr1' ELSE 'pr2' END) AS tests_from,
+      {{ form | safe }} AS overlaid_as,
+      {{ attempt | safe }} AS attempt,
+      arrow_cast({{ port | safe }}, 'Utf8') AS port
+    FROM wanted
+  )
+) JOIN (SELECT repo, clone_path, synthetic FROM repositories) USING (repo)
+-- Neighbours share an environment and a warm cache, and a chain's states finish together.
+ORDER BY instance_id, attempt, state
+{% endmacro %}
+
+{% macro all_of(tables) -%}
+({% for table in tables %}SELECT * FROM {{ table | safe }}{% if not loop.last %} UNION ALL {% endif %}{% endfor %})
+{%- endmacro %}
+
+{# One row per test of each run in `runs`. A state that failed has no outcomes. #}
+{% macro outcomes(runs) -%}
+(
+  SELECT
+    instance_id, state, tests_from, form, attempt_number, test['test_id'] AS test_id,
+    test['file'] AS file, test['outcome'] AS outcome, test['message'] AS message
+  FROM (
+    SELECT instance_id, state, tests_from, form, attempt_number, unnest(tests) AS test
+    FROM {{ runs | safe }} WHERE state_status = 'ran'
+  )
+)
+{%- endmacro %}
+
+{# In a group of one test's outcomes: its outcome in `state`, or null if it was not collected. #}
+{% macro at(state) -%}
+max(CASE WHEN state = {{ state }} THEN outcome END)
+{%- endmacro %}
+
+{# A test that the runner never reached says nothing. Skipped and missing ones have not passed. #}
+{% macro fails(outcome) -%}
+coalesce({{ outcome | safe }}, 'missing') NOT IN ('passed', 'not_run')
+{%- endmacro %}
+
+{% macro tests_where(condition) -%}
+array_agg(test_id ORDER BY test_id) FILTER (WHERE {{ condition | safe }})
+{%- endmacro %}
+
+{% macro or_empty(list) -%}
+coalesce({{ list | safe }}, arrow_cast([], 'List(Utf8)'))
+{%- endmacro %}
+
+{# Why a run has no outcomes, as an exclusion reason; null if it has them. #}
+{% macro failure() -%}
+CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN state || '_' || state_status END
+{%- endmacro %}
+
+{# Whether later states are still worth running for a row whose `sets` must not be empty. #}
+{% macro alive(sets, stop_early) -%}
+(failure IS NULL{% if stop_early %}{% for set in sets %} AND NOT empty({{ set | safe }}){% endfor %}{% endif %})
+{%- endmacro %}
+
+{# For each chain and overlay form in `runs`, counts of PR2's fail-to-pass tests: those `held_out`,
+   those of them `attained` by the transplant, and those `uncollected` at PR1's head. #}
+{% macro trials(runs) -%}
+(
+  SELECT
+    instance_id, form, ran,
+    count(*) FILTER (WHERE {{ fails("held") }}) AS held_out,
+    count(*) FILTER (WHERE {{ fails("held") }} AND transplanted = 'passed') AS attained,
+    count(*) FILTER (WHERE held IS NULL) AS uncollected
+  FROM (
+    SELECT instance_id, form, coalesce(state_status = 'ran', false) AS ran
+    FROM {{ runs | safe }} WHERE state = 'held_out'
+  )
+  JOIN (SELECT instance_id, unnest(PR2_FAIL_TO_PASS) AS test_id FROM pr2_sets) USING (instance_id)
+  LEFT JOIN (
+    SELECT instance_id, form, test_id, {{ at("held_out") }} AS held, {{ at("transplant") }} AS transplanted
+    FROM {{ outcomes(runs) }} GROUP BY instance_id, form, test_id
+  ) USING (instance_id, form, test_id)
+  GROUP BY instance_id, form, ran
+)
+{%- endmacro %}
+
+{# The chains for which `pr`'s overlay stops tests that pass at its head from being collected. #}
+{% macro uncollected_at_base(pr) -%}
+SELECT instance_id FROM {{ outcomes(pr ~ "_runs") }}
+WHERE instance_id IN (
+  SELECT instance_id FROM {{ pr | safe }}_runs
+  WHERE state = {{ pr ~ "_base" }} AND state_status = 'ran' AND NOT empty(collection_errors)
+)
+GROUP BY instance_id, test_id
+HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
+{%- endmacro %}
+
+{# One change's two sets, from its first runs, and why they cannot be trusted if they cannot. #}
+{% macro change_sets(pr) -%}
+{% set runs = all_of([pr ~ "_runs", pr ~ "_own_runs"]) %}
+(
+  WITH
+  tests AS (
+    SELECT
+      instance_id, test_id, max(file) AS file, {{ at(pr ~ "_head") }} AS head,
+      coalesce({{ at(pr ~ "_base") }}, {{ at(pr ~ "_base_own") }}) AS base
+    FROM {{ outcomes(runs) }} GROUP BY instance_id, test_id
+  ),
+  broken_files AS (
+    SELECT instance_id, error['file'] AS file, error['message'] AS error
+    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM {{ pr | safe }}_own_runs)
+  ),
+  sets AS (
+    SELECT
+      instance_id,
+      {{ tests_where("base <> 'passed' AND base <> 'not_run' OR base IS NULL") }} AS fail_to_pass,
+      {{ tests_where("base = 'passed'") }} AS pass_to_pass,
+      min(error) AS base_error
+    FROM tests
+    LEFT JOIN (SELECT instance_id, file, min(error) AS error FROM broken_files GROUP BY 1, 2) USING (instance_id, file)
+    WHERE head = 'passed' GROUP BY instance_id
+  ),
+  states AS (
+    SELECT instance_id, max({{ failure() }}) AS failed_state, max(coalesce(reason, detail)) AS cause
+    FROM {{ runs }} GROUP BY instance_id
+  )
+  SELECT
+    instance_id,
+    -- Beside a failed state, every test that passes at the head would look fixed.
+    CASE WHEN failed_state IS NULL AND base_error IS NULL THEN fail_to_pass END AS fail_to_pass,
+    CASE WHEN failed_state IS NULL AND base_error IS NULL THEN pass_to_pass END AS pass_to_pass,
+    CASE
+      WHEN failed_state IS NOT NULL THEN failed_state
+      WHEN sets.instance_id IS NULL THEN {{ "env_failed_" ~ pr }}
+      WHEN base_error IS NOT NULL THEN {{ pr ~ "_base_broken" }}
+    END AS failure,
+    CASE
+      WHEN failed_state IS NOT NULL THEN cause
+      WHEN sets.instance_id IS NULL THEN 'no chosen test passes at the head'
+      ELSE base_error
+    END AS detail
+  FROM states LEFT JOIN sets USING (instance_id)
+)
+{%- endmacro %}

@@ -1,0 +1,8 @@
+-- PR2's tests, after and before it.
+{% import "queries/macros/states.sql" as m %}
+WITH wanted AS (
+  SELECT c.*, e.environment, unnest(['pr2_head', 'pr2_base']) AS state
+  FROM pr1_sets c JOIN pr2_environments e ON e.instance_id = c.instance_id
+  WHERE e.status = 'done'
+)
+{{ m.jobs(environment="environment") }}

@@ -1,0 +1,113 @@
+-- The final sets and attainability of each selected chain. docs/validation.md defines them.
+{% import "queries/macros/states.sql" as m %}
+WITH
+attempts AS (
+  SELECT instance_id, state, tests_from, count(*) AS attempts
+  FROM state_runs WHERE used AND state_status = 'ran' GROUP BY 1, 2, 3
+),
+in_state AS (
+  SELECT
+    instance_id, test_id, tests_from,
+    CASE WHEN state = 'transplant' THEN 'transplant_' || tests_from ELSE state END AS state,
+    max(CASE WHEN attempt = 1 THEN outcome END) AS outcome,
+    -- Addresses differ from run to run.
+    max(CASE WHEN attempt = 1 THEN regexp_replace(split_part(message, chr(10), 1), '0x[0-9a-f]+', '', 'g') END) AS message,
+    min(nullif(outcome, 'not_run')) <> max(nullif(outcome, 'not_run')) OR count(*) < attempts AS is_flaky
+  FROM test_outcomes JOIN attempts USING (instance_id, state, tests_from)
+  GROUP BY instance_id, test_id, test_outcomes.state, tests_from, attempts
+),
+tests AS (
+  SELECT
+    instance_id, test_id,
+    coalesce(bool_or(is_flaky), false) AS is_flaky,
+    bool_or(is_flaky AND state = 'pr1_head') AS fails_under_gold,
+    {{ m.at("held_out") }} AS held_out,
+    {{ m.at("before_pr1") }} AS before_pr1,
+    {{ m.at("transplant_pr1") }} AS transplant_x,
+    {{ m.at("transplant_pr2") }} AS transplant_y,
+    max(CASE WHEN state = 'pr2_base' THEN message END) = max(CASE WHEN state = 'held_out' THEN message END) AS same_message
+  FROM in_state GROUP BY instance_id, test_id
+),
+members AS (
+  SELECT
+    instance_id, test_id,
+    {% for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS"] -%}
+    bool_or(set_name = {{ set }}) AS in_{{ set | lower | safe }}{{ "," | safe if not loop.last else "" | safe }}
+    {% endfor %}
+  FROM (
+    {% for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS"] -%}
+    SELECT instance_id, {{ set }} AS set_name, unnest({{ set | identifier }}) AS test_id FROM pr2_sets
+    {% if not loop.last %}UNION ALL{% endif %}
+    {% endfor %}
+  ) GROUP BY instance_id, test_id
+),
+marked AS (
+  SELECT
+    tests.*, in_fail_to_pass, in_pass_to_pass, in_pr2_fail_to_pass, in_pr2_pass_to_pass,
+    f.ran AND in_pr2_fail_to_pass AND NOT is_flaky AND {{ m.fails("tests.held_out") }} AS is_held_out
+  FROM tests
+  LEFT JOIN members ON members.instance_id = tests.instance_id AND members.test_id = tests.test_id
+  LEFT JOIN overlay_forms f ON f.instance_id = tests.instance_id
+),
+sets AS (
+  SELECT
+    instance_id,
+    {{ m.tests_where("in_fail_to_pass AND NOT is_flaky") }} AS FAIL_TO_PASS,
+    {{ m.tests_where("in_pass_to_pass AND NOT is_flaky") }} AS PASS_TO_PASS,
+    {{ m.tests_where("in_pr2_fail_to_pass AND NOT is_flaky") }} AS PR2_FAIL_TO_PASS,
+    {{ m.tests_where("in_pr2_pass_to_pass AND NOT is_flaky") }} AS PR2_PASS_TO_PASS,
+    {{ m.tests_where("is_held_out") }} AS ANTICIPATION_FAIL_TO_PASS,
+    {{ m.tests_where("is_held_out AND transplant_y = 'passed'") }} AS attainable_tests,
+    {{ m.tests_where("is_held_out AND before_pr1 = 'passed'") }} AS regression_tests,
+    {{ m.tests_where("is_flaky") }} AS flaky_tests,
+    {{ m.tests_where("in_pass_to_pass AND fails_under_gold") }} AS p2p_excluded_gold_fail,
+    bool_and(coalesce(transplant_x = 'passed', false)) FILTER (WHERE in_fail_to_pass AND NOT is_flaky) AS keeps_pr1_fixed,
+    bool_and({{ m.fails("transplant_y") }}) FILTER (WHERE is_held_out) AS all_fail_at_transplant,
+    bool_and(held_out IS NOT NULL) FILTER (WHERE is_held_out) AS held_out_collected,
+    bool_and(coalesce(same_message, false)) FILTER (WHERE is_held_out) AS same_failure
+  FROM marked GROUP BY instance_id
+),
+-- The card's five states must all run. The others only inform, unless the harness is at fault.
+states AS (
+  SELECT
+    instance_id,
+    max({{ m.failure() }}) FILTER (WHERE is_decisive) AS failure,
+    max(coalesce(reason, detail)) FILTER (WHERE is_decisive) AS detail,
+    max(test_cmd) FILTER (WHERE state = 'pr1_head') AS test_cmd,
+    max(platform) FILTER (WHERE state = 'pr1_head') AS platform,
+    bool_or(state = 'transplant' AND tests_from = 'pr2' AND state_status = 'ran' AND used) AS transplant_ran
+  FROM (
+    SELECT *, status <> 'done' OR (used AND state NOT IN ('transplant', 'before_pr1')) AS is_decisive
+    FROM state_runs
+  )
+  GROUP BY instance_id
+)
+SELECT
+  c.instance_id, c.runner, c.language, c.pr1_test_files, c.anticipation_test_files,
+  c.pr1_environment, c.pr2_environment, c.install_cmd, r.test_cmd, r.platform, f.overlay_form,
+  {% for set in [
+    "FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS",
+    "attainable_tests", "regression_tests", "flaky_tests", "p2p_excluded_gold_fail",
+  ] -%}
+  {{ m.or_empty("s." ~ set) }} AS {{ set | identifier }},
+  {% endfor -%}
+  CASE
+    WHEN s.ANTICIPATION_FAIL_TO_PASS IS NULL THEN NULL
+    WHEN NOT r.transplant_ran THEN 'unknown'
+    WHEN cardinality(s.attainable_tests) = cardinality(s.ANTICIPATION_FAIL_TO_PASS) AND s.keeps_pr1_fixed THEN 'proven'
+    WHEN s.attainable_tests IS NOT NULL THEN 'partial'
+    WHEN s.all_fail_at_transplant THEN 'refuted'
+    ELSE 'unknown'
+  END AS attainability,
+  CASE WHEN r.transplant_ran THEN coalesce(f.port_origin, 'three_way') END AS transplant_origin,
+  CASE WHEN r.transplant_ran THEN f.ported_patch END AS ported_patch,
+  s.held_out_collected, s.same_failure,
+  NOT empty(c.FAIL_TO_PASS) AS pr1_failed_at_first,
+  c.reaches_pr2,
+  coalesce(c.failure, r.failure) AS failure,
+  coalesce(c.detail, r.detail) AS detail
+FROM pr2_sets c
+LEFT JOIN overlay_forms f ON f.instance_id = c.instance_id
+LEFT JOIN sets s ON s.instance_id = c.instance_id
+LEFT JOIN states r ON r.instance_id = c.instance_id
+ORDER BY c.instance_id
