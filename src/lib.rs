@@ -29,6 +29,7 @@ mod demo;
 mod error;
 mod eval;
 mod forge;
+mod http;
 mod judge;
 mod layout;
 mod mine;
