@@ -92,20 +92,21 @@ CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN 
 {% macro trials(runs) -%}
 (
   SELECT
-    instance_id, form, ran,
+    run.instance_id, run.form, ran,
     count(*) FILTER (WHERE {{ fails("held") }}) AS held_out,
     count(*) FILTER (WHERE {{ fails("held") }} AND transplanted = 'passed') AS attained,
     count(*) FILTER (WHERE held IS NULL) AS uncollected
   FROM (
     SELECT instance_id, form, coalesce(state_status = 'ran', false) AS ran
     FROM {{ runs | safe }} WHERE state = 'held_out'
-  )
-  JOIN (SELECT instance_id, unnest(PR2_FAIL_TO_PASS) AS test_id FROM pr2_sets) USING (instance_id)
+  ) run
+  JOIN (SELECT instance_id, unnest(PR2_FAIL_TO_PASS) AS test_id FROM pr2_sets) fixed
+    ON fixed.instance_id = run.instance_id
   LEFT JOIN (
     SELECT instance_id, form, test_id, {{ at("held_out") }} AS held, {{ at("transplant") }} AS transplanted
     FROM {{ outcomes(runs) }} GROUP BY instance_id, form, test_id
-  ) USING (instance_id, form, test_id)
-  GROUP BY instance_id, form, ran
+  ) test ON test.instance_id = run.instance_id AND test.form = run.form AND test.test_id = fixed.test_id
+  GROUP BY run.instance_id, run.form, ran
 )
 {%- endmacro %}
 

@@ -7,14 +7,15 @@ attempts AS (
 ),
 in_state AS (
   SELECT
-    instance_id, test_id, tests_from,
-    CASE WHEN state = 'transplant' THEN 'transplant_' || tests_from ELSE state END AS state,
-    max(CASE WHEN attempt = 1 THEN outcome END) AS outcome,
+    o.instance_id, test_id,
+    CASE WHEN o.state = 'transplant' THEN 'transplant_' || o.tests_from ELSE o.state END AS state,
+    max(outcome) FILTER (WHERE attempt = 1) AS outcome,
     -- Addresses differ from run to run.
-    max(CASE WHEN attempt = 1 THEN regexp_replace(split_part(message, chr(10), 1), '0x[0-9a-f]+', '', 'g') END) AS message,
+    regexp_replace(split_part(max(message) FILTER (WHERE attempt = 1), chr(10), 1), '0x[0-9a-f]+', '', 'g') AS message,
     min(nullif(outcome, 'not_run')) <> max(nullif(outcome, 'not_run')) OR count(*) < attempts AS is_flaky
-  FROM test_outcomes JOIN attempts USING (instance_id, state, tests_from)
-  GROUP BY instance_id, test_id, test_outcomes.state, tests_from, attempts
+  FROM test_outcomes o
+  JOIN attempts a ON a.instance_id = o.instance_id AND a.state = o.state AND a.tests_from = o.tests_from
+  GROUP BY o.instance_id, test_id, o.state, o.tests_from, attempts
 ),
 tests AS (
   SELECT
