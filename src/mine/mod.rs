@@ -1,5 +1,25 @@
 //! Finds changes, and the edges between them, in git history.
+//!
+//! [`trace`] reads each commit once and keeps what it learns in a cache, as facts that depend only
+//! on the commit and its ancestors. All that depends on the tip ([`changes`], [`edges`]) is derived
+//! from those facts on every run, so a force push needs no special case.
+
+mod address;
+mod changes;
+mod clone;
+mod edges;
+mod history;
+mod landing;
+mod license;
+mod message;
+mod ranking;
+pub mod references;
+mod repositories;
+mod trace;
 
 use crate::pipeline::operator::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.source("repositories", repositories::build);
+    registry.source("history", history::build);
+}

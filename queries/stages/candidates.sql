@@ -1,0 +1,117 @@
+-- One row for each pair of changes that an edge links, or that --only names.
+{% import "queries/macros/intent.sql" as intent %}
+WITH
+{% if only %}
+-- An id names each change by its label, or by the first ten digits of its head.
+handle AS (
+  SELECT repo, head_sha, label AS handle FROM changes
+  UNION
+  SELECT repo, head_sha, left(head_sha, 10) FROM changes
+),
+typed AS (
+  SELECT DISTINCT id, regexp_match(id, '^(.+)__([0-9a-f]+)-([0-9a-f]+)$') AS part
+  FROM (SELECT unnest({{ only }}) AS id)
+),
+named AS (
+  SELECT r.repo, a.head_sha AS pr1_head_sha, b.head_sha AS pr2_head_sha, t.id
+  FROM typed t
+  JOIN repositories r ON r.name = t.part[1]
+  JOIN handle a ON a.repo = r.repo AND a.handle = t.part[2]
+  JOIN handle b ON b.repo = r.repo AND b.handle = t.part[3]
+  WHERE a.head_sha <> b.head_sha
+),
+{% endif %}
+described AS (
+  SELECT repo, pr, label, kind, base_sha, head_sha, landed_at, language, n_source_files,
+    n_test_files, lines_added, lines_removed, length(title) < 20 AS title_is_bare,
+    {{ intent.of_change() }} AS intent
+  FROM changes
+),
+link AS (
+  SELECT repo, pr1_head_sha, pr2_head_sha, source, rank, category, evidence, share,
+    CAST(NULL AS VARCHAR) AS named_as
+  FROM edges
+  {% if only %}
+  UNION ALL
+  SELECT repo, pr1_head_sha, pr2_head_sha, NULL, NULL, NULL, NULL, NULL, id FROM named
+  {% endif %}
+),
+pair AS (
+  SELECT repo, pr1_head_sha, pr2_head_sha,
+    min(named_as) AS named_as,
+    min(CASE WHEN source = 'szz' THEN rank END) AS traced_rank,
+    max(share) AS traced_share,
+    min(CASE WHEN source = 'reference' THEN category END) AS reference,
+    min(CASE WHEN source = 'advisory' THEN rank END) AS advisory_rank,
+    concat_ws('; ',
+      min(CASE WHEN source = 'advisory' THEN evidence END),
+      min(CASE WHEN source = 'reference' THEN evidence END),
+      min(CASE WHEN source = 'szz' THEN evidence END)) AS evidence
+  FROM link
+  GROUP BY repo, pr1_head_sha, pr2_head_sha
+),
+chain AS (
+  SELECT
+    coalesce(p.named_as, r.name || '__' || a.label || '-' || b.label) AS instance_id,
+    p.repo, a.pr AS earlier_pr, b.pr AS later_pr,
+    a.base_sha AS pr1_base_sha, p.pr1_head_sha, b.base_sha AS pr2_base_sha, p.pr2_head_sha,
+    CASE
+      WHEN p.advisory_rank IS NOT NULL THEN 'advisory'
+      WHEN p.reference NOT IN ('mention', 'revert') THEN p.reference
+      WHEN p.traced_rank IS NOT NULL THEN 'szz'
+      WHEN p.reference = 'revert' THEN 'supersedes'
+    END AS mining_category,
+    CASE WHEN p.evidence = '' THEN 'named by --only' ELSE p.evidence END AS mining_evidence,
+    p.traced_rank, p.traced_share, p.reference,
+    CASE WHEN p.reference = 'revert' THEN 'revert' ELSE b.intent END AS pr2_intent,
+    coalesce(a.language, b.language) AS language,
+    a.landed_at AS created_at, b.landed_at AS pr2_created_at,
+    greatest(to_unixtime(b.landed_at) - to_unixtime(a.landed_at), 0) / 86400 AS gap_days,
+    p.named_as IS NOT NULL AS forced,
+    a.lines_added + a.lines_removed AS pr1_lines, b.lines_added + b.lines_removed AS pr2_lines,
+    a.intent AS pr1_intent, a.title_is_bare,
+    CASE
+      WHEN a.base_sha IS NULL OR b.base_sha IS NULL THEN 'root_commit'
+      WHEN p.named_as IS NOT NULL THEN NULL
+      {% if only %} WHEN true THEN 'not_named' {% endif %}
+      WHEN b.n_test_files = 0 THEN 'pr2_has_no_tests'
+      WHEN a.n_test_files = 0 THEN 'pr1_has_no_tests'
+      WHEN a.n_source_files = 0 OR b.n_source_files = 0 THEN 'no_source_change'
+      WHEN a.kind = 'bundle' OR b.kind = 'bundle' THEN 'bundles_other_changes'
+      WHEN greatest(a.n_source_files, b.n_source_files) > {{ max_source_files }} THEN 'too_large'
+    END AS reason
+  FROM pair p
+  JOIN described a ON a.repo = p.repo AND a.head_sha = p.pr1_head_sha
+  JOIN described b ON b.repo = p.repo AND b.head_sha = p.pr2_head_sha
+  JOIN repositories r ON r.repo = p.repo
+  WHERE p.named_as IS NOT NULL OR p.advisory_rank IS NOT NULL OR p.reference <> 'mention'
+    OR p.traced_rank <= {{ max_rank }} OR (p.reference = 'mention' AND p.traced_rank IS NOT NULL)
+)
+SELECT
+  * EXCEPT (pr1_lines, pr2_lines, pr1_intent, title_is_bare, reason),
+  round(
+    -- Is PR1 the cause?
+    CASE
+      WHEN mining_category IN ('regression', 'introduced', 'partial') THEN 1.0
+      WHEN reference IS NOT NULL THEN 0.4 + 0.6 * coalesce(traced_share, 0)
+      ELSE coalesce(traced_share, 0.8)
+    END
+    -- Is PR2 a fix?
+    * CASE
+      WHEN pr2_intent = 'regression' OR mining_category IN ('regression', 'advisory') THEN 1.0
+      WHEN pr2_intent = 'fix' THEN 0.8
+      WHEN pr2_intent IS NULL THEN 0.3
+      ELSE 0.05
+    END
+    -- Will PR1's tests fail before it, and can its text be a task?
+    * CASE WHEN pr1_intent IN ('upkeep', 'revert') THEN 0.4 ELSE 1.0 END
+    * CASE WHEN title_is_bare THEN 0.6 ELSE 1.0 END
+    -- Will PR2's tests run on PR1's code? Less often as the two drift apart, or either grows.
+    / (1 + gap_days / 180.0) / (1 + pr2_lines / 60.0) / (1 + pr1_lines / 500.0)
+    -- Will it install? Less often as it ages.
+    * CASE WHEN date_part('year', created_at) < 2020 THEN pow(0.7, 2020 - date_part('year', created_at)) ELSE 1.0 END,
+    6) AS score,
+  reason IS NULL AS kept,
+  reason
+FROM chain
+ORDER BY instance_id

@@ -1,0 +1,10 @@
+-- Every id given to --only must name a chain that can be validated.
+SELECT
+  '--only ' || id || ': ' || CASE
+    WHEN c.reason IS NOT NULL THEN 'one of its changes is the first commit, which has no base'
+    ELSE 'no such chain'
+  END AS problem,
+  'an id is NAME__EARLIER-LATER, with a `name` from the table `repositories` and two `label`s from `changes`' AS hint
+FROM (SELECT unnest({{ only }}) AS id)
+LEFT JOIN candidates c ON c.instance_id = id
+WHERE c.kept IS NOT TRUE

@@ -1,0 +1,1 @@
+SELECT repo, clone_path, tip FROM repositories WHERE status = 'done' ORDER BY repo

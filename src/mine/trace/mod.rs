@@ -1,0 +1,217 @@
+//! An index of a repository's commits, with the origins of the lines that each one touched.
+
+mod align;
+mod cache;
+mod clues;
+mod diff;
+mod edits;
+mod files;
+mod lines;
+mod objects;
+mod pass;
+mod provenance;
+
+use std::path::Path;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+pub use self::clues::{Bearing, Clue};
+use self::files::Role;
+pub use self::objects::{Id, parse_id};
+use self::objects::{Objects, RawCommit, Trees};
+pub use self::provenance::How;
+use self::provenance::{Provenance, VersionId};
+use super::message::Message;
+
+/// What a commit changed against its first parent.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct Footprint {
+    /// Hashes of paths, so that a series of commits can count each file once.
+    pub files: Vec<u32>,
+    pub source_files: Vec<u32>,
+    pub test_files: Vec<u32>,
+    /// Source files by language.
+    pub languages: Vec<(String, u32)>,
+}
+
+impl Footprint {
+    fn count(&mut self, path: &str, role: Role) {
+        use std::hash::BuildHasher;
+        let hash = rustc_hash::FxBuildHasher.hash_one(path) as u32;
+        self.files.push(hash);
+        match role {
+            Role::Source => self.source_files.push(hash),
+            Role::Test | Role::Fixture => self.test_files.push(hash),
+            Role::Changelog | Role::Other => {}
+        }
+        if let Some(language) = crate::layout::language(path).filter(|_| role == Role::Source) {
+            match self.languages.iter_mut().find(|(name, _)| name == language) {
+                Some((_, count)) => *count += 1,
+                None => self.languages.push((language.to_owned(), 1)),
+            }
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Commit {
+    pub id: Id,
+    tree: Id,
+    pub parents: Vec<u32>,
+    /// The distance to the root by first parents, and a far ancestor on that path to skip to.
+    depth: u32,
+    skip: u32,
+    pub author: String,
+    pub authored_at: i64,
+    pub committed_at: i64,
+    pub by_forge: bool,
+    pub text: String,
+    pub message: Message,
+    pub footprint: Footprint,
+    /// Lines of source code, less comments, formatting and moves. A merge has none.
+    pub lines_added: u32,
+    pub lines_removed: u32,
+    pub clues: Vec<Clue>,
+    /// Blobs that the clone lacked.
+    pub missing: Vec<Id>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    path: String,
+    /// The commits where it differs from the first parent's, ascending, each with its version.
+    versions: Vec<(u32, VersionId)>,
+}
+
+/// Commits are numbered in the order they were added, which puts parents first. The numbers depend
+/// on the tips seen before, and some commits may be no ancestors of today's: no result may show either.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Index {
+    commits: Vec<Commit>,
+    files: Vec<File>,
+    provenance: Provenance,
+    #[serde(skip)]
+    by_id: FxHashMap<Id, u32>,
+    #[serde(skip)]
+    by_path: FxHashMap<String, u32>,
+}
+
+impl std::ops::Index<u32> for Index {
+    type Output = Commit;
+
+    fn index(&self, at: u32) -> &Commit {
+        &self.commits[at as usize]
+    }
+}
+
+/// One reader for each thread of the current pool.
+struct Readers(Vec<Objects>);
+
+impl Readers {
+    fn get(&self) -> &Objects {
+        &self.0[rayon::current_thread_index().unwrap_or(0)]
+    }
+}
+
+/// A history as of one tip.
+pub struct Traced {
+    pub index: Index,
+    pub tip: u32,
+    /// The commits that `.git-blame-ignore-revs` lists.
+    pub ignored: Vec<u32>,
+}
+
+/// Brings the index that `cache_dir` holds for this clone up to `tip`.
+pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Traced> {
+    let readers = (0..rayon::current_num_threads()).map(|_| Objects::open(clone));
+    let readers = Readers(readers.collect::<Result<_>>()?);
+    let cache = cache::Cache::new(cache_dir, repo, clone);
+    let mut index = cache.load().unwrap_or_default();
+    if index.commits.iter().flat_map(|c| &c.missing).any(|&blob| readers.get().contains(blob)) {
+        index = Index::default();
+    }
+    index.by_id = index.commits.iter().map(|commit| commit.id).zip(0..).collect();
+    index.by_path = index.files.iter().map(|file| file.path.clone()).zip(0..).collect();
+    let added = index.extend(&readers, tip, repo)?;
+    cache.save(&index, added)?;
+
+    let tip = index.by_id[&tip];
+    let listing = Trees::new(readers.get()).file(index[tip].tree, ".git-blame-ignore-revs")?;
+    let listing = listing.map(|blob| readers.get().read(blob)).transpose()?.flatten();
+    let ignored = (crate::text::decode(&listing.unwrap_or_default()).lines())
+        .filter_map(|line| index.find(line.split('#').next()?.trim()))
+        .collect();
+    Ok(Traced { index, tip, ignored })
+}
+
+impl Index {
+    pub fn len(&self) -> usize {
+        self.commits.len()
+    }
+
+    pub fn find(&self, sha: &str) -> Option<u32> {
+        self.by_id.get(&parse_id(sha)?).copied()
+    }
+
+    pub fn path(&self, file: u32) -> &str {
+        &self.files[file as usize].path
+    }
+
+    fn push(&mut self, id: Id, raw: RawCommit, message: Message) {
+        let at = self.commits.len() as u32;
+        let parents: Vec<u32> = raw.parents.iter().map(|parent| self.by_id[parent]).collect();
+        // Skew-binary jump pointers: any first-parent ancestor is a logarithmic number of steps away.
+        let (depth, skip) = parents.first().map_or((0, at), |&first| {
+            let (parent, far) = (&self[first], &self[self[first].skip]);
+            let doubles = parent.depth - far.depth == far.depth - self[far.skip].depth;
+            (parent.depth + 1, if doubles { far.skip } else { first })
+        });
+        self.by_id.insert(id, at);
+        self.commits.push(Commit {
+            id,
+            tree: raw.tree,
+            parents,
+            depth,
+            skip,
+            author: raw.author,
+            authored_at: raw.authored_at,
+            committed_at: raw.committed_at,
+            by_forge: raw.by_forge,
+            text: raw.message,
+            message,
+            footprint: Footprint::default(),
+            lines_added: 0,
+            lines_removed: 0,
+            clues: Vec::new(),
+            missing: Vec::new(),
+        });
+    }
+
+    /// Whether following first parents from `commit` leads to `ancestor`.
+    fn descends(&self, mut commit: u32, ancestor: u32) -> bool {
+        let depth = self[ancestor].depth;
+        while self[commit].depth > depth {
+            let Commit { skip, parents, .. } = &self[commit];
+            commit = if self[*skip].depth >= depth { *skip } else { parents[0] };
+        }
+        commit == ancestor
+    }
+
+    fn version_at(&self, commit: u32, path: &str) -> Option<(u32, VersionId)> {
+        let file = *self.by_path.get(path)?;
+        let versions = &self.files[file as usize].versions;
+        let earlier = &versions[..versions.partition_point(|&(at, _)| at <= commit)];
+        let found = earlier.iter().rev().find(|&&(at, _)| self.descends(commit, at))?;
+        Some((file, found.1))
+    }
+
+    fn record(&mut self, commit: u32, path: &str, version: VersionId) {
+        let file = *self.by_path.entry(path.to_owned()).or_insert_with(|| {
+            self.files.push(File { path: path.to_owned(), versions: Vec::new() });
+            self.files.len() as u32 - 1
+        });
+        self.files[file as usize].versions.push((commit, version));
+    }
+}
