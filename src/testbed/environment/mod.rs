@@ -1,0 +1,161 @@
+//! What a commit's tests need besides the checkout, as a value that names no path of any machine.
+
+mod commit;
+mod overrides;
+mod python;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::overrides::Override;
+use super::sandbox::{Command, Sandbox};
+use crate::error::problem;
+use crate::pipeline::operator::Context;
+
+/// Seconds for each step of an install, unless the pipeline says otherwise.
+pub const INSTALL_TIMEOUT: u32 = 900;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Environment {
+    /// Whose caches it is built in. No two repositories share any.
+    pub repo: String,
+    /// Where the lock was resolved.
+    pub platform: String,
+    #[serde(flatten)]
+    pub ecosystem: Ecosystem,
+    /// A shell command that each state runs in its tree before the tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "ecosystem", rename_all = "snake_case")]
+pub enum Ecosystem {
+    Python(python::Python),
+}
+
+/// An environment that is installed on this machine.
+pub struct Ready<'a> {
+    environment: &'a Environment,
+    installed: Box<dyn Installed + 'a>,
+}
+
+/// What an ecosystem does to let a command use its packages and the checkout.
+trait Installed {
+    fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()>;
+}
+
+impl Ready<'_> {
+    /// Gives `command` the environment, read-only, with the project imported from `tree`.
+    /// `scratch` is a folder for the harness's own files, which must outlive the command.
+    pub fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()> {
+        command.env.extend(self.environment.variables.clone());
+        self.installed.activate(sandbox, tree, scratch, command)
+    }
+}
+
+impl Environment {
+    pub fn parse(text: &str) -> Result<Self> {
+        let hint = "pass on the `environment` column of an `environment` stage unchanged";
+        let invalid = |why: String| problem(format!("not a valid environment: {why}"), hint);
+        let environment: Self = serde_json::from_str(text).map_err(|e| invalid(e.to_string()))?;
+        overrides::check_variables(&environment.variables).map_err(invalid)?;
+        match &environment.ecosystem {
+            Ecosystem::Python(python) => python.check().map_err(invalid)?,
+        }
+        Ok(environment)
+    }
+
+    /// Installs the environment in the cache, unless it is there.
+    pub fn provide(&self, sandbox: &Sandbox, context: &Context) -> Result<Ready<'_>> {
+        let installed: Box<dyn Installed> = match &self.ecosystem {
+            Ecosystem::Python(python) => Box::new(python.provide(&self.repo, sandbox, context)?),
+        };
+        Ok(Ready { environment: self, installed })
+    }
+
+    /// Files that a build would write into the tree, and that activation writes in its place.
+    pub fn generated_files(&self) -> Vec<&str> {
+        match &self.ecosystem {
+            Ecosystem::Python(python) => python.project.generated.keys().map(|p| &**p).collect(),
+        }
+    }
+
+    /// The same for all commits that share the installed packages.
+    pub fn id(&self) -> String {
+        super::digest(&(&self.platform, self.interpreter(), self.lock()))
+    }
+
+    pub fn interpreter(&self) -> String {
+        match &self.ecosystem {
+            Ecosystem::Python(python) => format!("python {}", python.python),
+        }
+    }
+
+    pub fn lock(&self) -> String {
+        match &self.ecosystem {
+            Ecosystem::Python(python) => python.lock.join("\n"),
+        }
+    }
+
+    /// The shell command with which a person would set up the same in a checkout.
+    pub fn install_cmd(&self) -> String {
+        match &self.ecosystem {
+            Ecosystem::Python(python) => python.install_cmd(),
+        }
+    }
+}
+
+/// A commit that needs an environment, and the means to make one.
+pub struct Request<'a> {
+    pub repo: &'a str,
+    pub clone: &'a Path,
+    pub sha: &'a str,
+    pub runner: &'a str,
+    pub overrides: &'a [Override],
+    pub timeout: Duration,
+    pub sandbox: &'a Sandbox,
+    pub context: &'a Context,
+    pub log: &'a File,
+}
+
+/// `tried` says what came to nothing, and why.
+pub enum Inferred {
+    Found { environment: Box<Environment>, recipe: String, tried: Vec<String> },
+    NotFound { reason: &'static str, tried: Vec<String> },
+}
+
+/// An error is a fault of this machine or its network, and may pass.
+pub fn infer(request: &Request) -> Result<Inferred> {
+    match request.runner {
+        "pytest" => python::infer(request),
+        _ => Ok(Inferred::NotFound { reason: "unsupported_runner", tried: Vec::new() }),
+    }
+}
+
+/// Makes sure of the programs that install for `runner`, or says how to get them.
+pub fn check_tools(runner: &str, context: &Context) -> Result<()> {
+    match runner {
+        "pytest" => python::uv::program(context).map(drop),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,89 @@
+//! A user's corrections to what would be inferred, by repository and date.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use chrono::NaiveDate;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::python::{Minor, Requirement};
+use crate::error::problem;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    repo: String,
+    /// The first and the last day of the commits that it applies to.
+    #[serde(default, deserialize_with = "day")]
+    since: Option<NaiveDate>,
+    #[serde(default, deserialize_with = "day")]
+    until: Option<NaiveDate>,
+    pub python: Option<Minor>,
+    /// In place of all that the repository declares.
+    pub requirements: Option<Vec<String>>,
+    /// Besides what the repository declares, and in place of any of the same name.
+    #[serde(default)]
+    pub add: Vec<String>,
+    /// Resolve as of this day, and not the commit's.
+    #[serde(default, deserialize_with = "day")]
+    pub as_of: Option<NaiveDate>,
+    pub build: Option<String>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+}
+
+/// Reads a date whether or not TOML has it in quotes.
+fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NaiveDate>, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let value = value.as_object().and_then(|date| date.values().next()).unwrap_or(&value);
+    match value.as_str().map(str::parse) {
+        Some(Ok(day)) => Ok(Some(day)),
+        _ => Err(D::Error::custom(format!("{value} is not a date such as 2021-12-31"))),
+    }
+}
+
+impl Override {
+    pub fn check(&self) -> Result<()> {
+        let invalid = |why: String| {
+            let hint = "see \"Overriding a recipe\" in docs/environments.md";
+            problem(format!("the recipe for `{}`: {why}", self.repo), hint)
+        };
+        if self.repo.split('/').filter(|part| !part.is_empty()).count() < 2 {
+            return Err(invalid("`repo` must be owner/name".into()));
+        }
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(invalid("`since` is after `until`".into()));
+        }
+        for text in self.requirements.iter().flatten().chain(&self.add) {
+            if Requirement::parse(text).is_none() || text.contains("://") {
+                return Err(invalid(format!("`{text}` is not a requirement such as `pytest<8`")));
+            }
+        }
+        check_variables(&self.variables).map_err(invalid)
+    }
+
+    /// The first of `overrides` that covers a commit, or one that changes nothing.
+    pub fn select(overrides: &[Self], repo: &str, day: NaiveDate) -> Self {
+        let covers = |o: &&Self| {
+            o.repo.eq_ignore_ascii_case(repo)
+                && o.since.is_none_or(|since| since <= day)
+                && o.until.is_none_or(|until| day <= until)
+        };
+        overrides.iter().find(covers).cloned().unwrap_or_default()
+    }
+}
+
+/// The sandbox's own program inherits these, so none may steer the dynamic loader.
+pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), String> {
+    let is_allowed = |name: &&String| {
+        !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !["LD_", "GCONV_", "GLIBC_"].iter().any(|prefix| name.starts_with(prefix))
+    };
+    match variables.keys().find(|name| !is_allowed(name)) {
+        Some(name) => Err(format!("the variable `{name}` cannot be set")),
+        None => Ok(()),
+    }
+}

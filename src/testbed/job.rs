@@ -1,0 +1,136 @@
+//! One state as a job: plain data in, plain data out, so that it can run on any machine.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use serde::{Deserialize, Serialize};
+
+use super::environment::Environment;
+use super::files::{create_log, last_lines, scratch};
+use super::runners::{self, Report, Runner, Session, StateStatus};
+use super::sandbox::{Command, Sandbox};
+use super::tree::{self, Built, TreeSpec};
+use super::{digest, platform};
+use crate::pipeline::operator::Context;
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub tree: TreeSpec,
+    pub environment: Environment,
+    pub runner: String,
+    /// Tells repeats of one state apart.
+    pub attempt: i64,
+    pub limits: JobLimits,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobLimits {
+    /// Seconds for one test, with its set-up and teardown.
+    pub test_timeout: u32,
+    /// Seconds for the whole state.
+    pub timeout: u32,
+    pub memory_mb: u32,
+}
+
+impl Default for JobLimits {
+    fn default() -> Self {
+        Self { test_timeout: 120, timeout: 1200, memory_mb: 4096 }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobResult {
+    #[serde(flatten)]
+    pub report: Report,
+    pub missing_files: Vec<String>,
+    pub seconds: f64,
+    pub platform: String,
+    pub test_cmd: String,
+    pub log: String,
+}
+
+impl Job {
+    /// An error is a fault of the harness. Whatever the repository's code does is a result.
+    pub fn run(&self, clone: &Path, sandbox: &Sandbox, context: &Context) -> Result<JobResult> {
+        let started = Instant::now();
+        let runner = runners::named(&self.runner)
+            .with_context(|| format!("there is no test runner `{}`", self.runner))?;
+        let (mut log_file, log) = create_log(context, "tests", &digest(self))?;
+        let scratch = scratch(context)?;
+        let tree = scratch.path().join("tree");
+        let mut missing_files = Vec::new();
+        let report = match tree::build(clone, &self.tree, &tree)? {
+            Built::Ready(checkout) => {
+                let files = checkout.test_files;
+                missing_files.clone_from(&self.tree.test_files);
+                missing_files.retain(|file| !files.contains(file));
+                let session = self.session(runner, sandbox, &tree, scratch.path(), &files);
+                self.test(&session, clone, context, &mut log_file)?
+            }
+            Built::Unappliable { reason, detail } => {
+                Report::without_tests(serde_json::from_value(reason.into())?, detail)
+            }
+        };
+        if report.state_status != StateStatus::Ran {
+            writeln!(log_file, "\n[{}]", report.detail)?;
+        }
+        Ok(JobResult {
+            report,
+            missing_files,
+            seconds: started.elapsed().as_secs_f64(),
+            platform: platform(),
+            test_cmd: runner.test_cmd(&self.tree.test_files),
+            log,
+        })
+    }
+
+    fn session<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        sandbox: &'a Sandbox,
+        tree: &'a Path,
+        scratch: &'a Path,
+        files: &'a [String],
+    ) -> Session<'a> {
+        let test_timeout = Duration::from_secs(self.limits.test_timeout.into());
+        let environment = &self.environment;
+        let collect_only = false;
+        Session { runner, sandbox, environment, tree, scratch, files, test_timeout, collect_only }
+    }
+
+    fn test(
+        &self,
+        session: &Session,
+        clone: &Path,
+        context: &Context,
+        log: &mut dyn Write,
+    ) -> Result<Report> {
+        let Session { sandbox, tree, scratch, .. } = *session;
+        let mut command = Command::new(Vec::<String>::new(), tree);
+        command.limits.time = Duration::from_secs(self.limits.timeout.into());
+        command.limits.memory_bytes = u64::from(self.limits.memory_mb) << 20;
+        command.hide(clone);
+        let ready = self.environment.provide(sandbox, context)?;
+        ready.activate(sandbox, tree, scratch, &mut command)?;
+        build_and_test(session, &command, log)
+    }
+}
+
+/// Runs the environment's build step, if it has one, and then the tests.
+pub fn build_and_test(session: &Session, command: &Command, log: &mut dyn Write) -> Result<Report> {
+    if let Some(script) = &session.environment.build {
+        let mut build = command.clone();
+        build.args = vec!["sh".into(), "-c".into(), script.clone()];
+        let mut output = Vec::new();
+        let exit = session.sandbox.run(&build, &mut output)?;
+        log.write_all(&output)?;
+        if !exit.success() {
+            let detail = format!("`{script}`: {exit}: {}", last_lines(&output));
+            return Ok(Report::without_tests(StateStatus::BuildFailed, detail));
+        }
+    }
+    session.run(command, log)
+}

@@ -1,0 +1,142 @@
+//! Test runners. Each starts its framework so that it reports [`Event`]s; all else is shared.
+
+mod pytest;
+mod report;
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use self::report::{Event, Progress};
+pub use self::report::{Report, StateStatus};
+use super::environment::Environment;
+use super::files::last_lines;
+use super::sandbox::{Command, Exit, Listener, Sandbox};
+
+/// How often a runner is started again after a test has hung or killed it.
+const MAX_RESTARTS: usize = 25;
+
+/// Starting and collecting may take this many times as long as one test.
+const COLLECTION_PATIENCE: u32 = 5;
+
+pub trait Runner: Sync {
+    /// Makes `command`, which has the environment, run `round`. Its standard output is the report:
+    /// each line is the round's token, then an [`Event`] as JSON.
+    fn launch(&self, round: &Round, command: &mut Command) -> Result<()>;
+
+    /// The shell command with which a person would run `files`.
+    fn test_cmd(&self, files: &[String]) -> String;
+}
+
+pub fn named(name: &str) -> Option<&'static dyn Runner> {
+    match name {
+        "pytest" => Some(&pytest::Pytest),
+        _ => None,
+    }
+}
+
+/// The tests of one state, in a tree that is ready.
+pub struct Session<'a> {
+    pub runner: &'a dyn Runner,
+    pub sandbox: &'a Sandbox,
+    pub environment: &'a Environment,
+    pub tree: &'a Path,
+    /// A folder for the runner's own files, which tests cannot write.
+    pub scratch: &'a Path,
+    pub files: &'a [String],
+    pub test_timeout: Duration,
+    pub collect_only: bool,
+}
+
+/// One start of a runner.
+pub struct Round<'a> {
+    pub session: &'a Session<'a>,
+    pub files: Vec<&'a str>,
+    /// The keys of tests that have an outcome already.
+    pub finished: Vec<&'a str>,
+    /// Marks the report's lines. It is new each time, so no report can be written in advance.
+    pub token: &'a str,
+}
+
+impl Session<'_> {
+    /// Runs the tests, starting the runner again for the rest whenever one hangs or kills it.
+    pub fn run(&self, base: &Command, log: &mut dyn Write) -> Result<Report> {
+        let started = Instant::now();
+        let mut progress = Progress::new(self.files);
+        let mut detail = String::new();
+        for _ in 0..=MAX_RESTARTS {
+            if progress.files_left().is_empty() {
+                return Ok(progress.report(StateStatus::Ran, String::new()));
+            }
+            let mut command = base.clone();
+            command.limits.time = base.limits.time.saturating_sub(started.elapsed());
+            let settled = progress.settled();
+            let (exit, output) = self.round(command, &mut progress)?;
+            log.write_all(&output)?;
+            detail = format!("{exit}: {}", last_lines(&output));
+            if exit == Exit::TimedOut {
+                return Ok(progress.report(StateStatus::TimedOut, exit.to_string()));
+            }
+            if !progress.launched() {
+                bail!("the test runner could not be started ({detail})");
+            }
+            if let Some(test) = progress.blame_running_test(exit) {
+                writeln!(log, "\n[{test} stopped the runner: {exit}]")?;
+            }
+            if progress.is_complete(self.collect_only) {
+                return Ok(progress.report(StateStatus::Ran, String::new()));
+            }
+            if progress.settled() == settled {
+                let status = match exit {
+                    Exit::Stalled => StateStatus::TimedOut,
+                    _ => StateStatus::RunnerDied,
+                };
+                return Ok(progress.report(status, detail));
+            }
+        }
+        let detail = format!("still dying after {MAX_RESTARTS} restarts; {detail}");
+        Ok(progress.report(StateStatus::RunnerDied, detail))
+    }
+
+    fn round(&self, mut command: Command, progress: &mut Progress) -> Result<(Exit, Vec<u8>)> {
+        let token = format!("{:032x}", fastrand::u128(..));
+        progress.begin_round();
+        let (files, finished) = (progress.files_left(), progress.finished_keys());
+        self.runner
+            .launch(&Round { session: self, files, finished, token: &token }, &mut command)?;
+        let test_timeout = self.test_timeout;
+        let mut follower =
+            Follower { token: &token, progress, test_timeout, heard: Instant::now() };
+        let mut output = Vec::new();
+        let exit = self.sandbox.listen(&command, &mut output, &mut follower)?;
+        Ok((exit, output))
+    }
+}
+
+struct Follower<'a> {
+    token: &'a str,
+    progress: &'a mut Progress,
+    test_timeout: Duration,
+    heard: Instant,
+}
+
+impl Listener for Follower<'_> {
+    fn line(&mut self, line: &[u8]) {
+        if let Some(json) = line.strip_prefix(self.token.as_bytes())
+            && let Ok(event) = serde_json::from_slice::<Event>(json)
+        {
+            self.heard = Instant::now();
+            self.progress.record(event);
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        if self.progress.is_in_test() {
+            self.heard + self.test_timeout
+        } else {
+            self.heard + (self.test_timeout * COLLECTION_PATIENCE).max(Duration::from_secs(120))
+        }
+    }
+}

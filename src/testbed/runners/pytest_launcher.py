@@ -1,0 +1,232 @@
+"""Runs pytest, and reports each test on standard output as it starts and ends.
+
+The job comes on standard input. Works from Python 3.6 and pytest 3.0 on.
+"""
+
+import importlib
+import json
+import os
+import re
+import sys
+import traceback
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+TREE = os.getcwd()
+MAX_MESSAGE = 2000
+SEVERITY = ["passed", "skipped", "xfailed", "error", "failed"]
+ORDERLY_EXITS = (0, 1, 5)
+# What JUnit reports escape, because XML cannot hold it.
+NOT_XML = re.compile("[^\t\n\r\x20-\x7e\x80-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+ADDRESS = re.compile(r"\b0x[0-9a-f]{8,}")
+
+
+class Channel:
+    """Takes standard output for the report, and sends all that is printed to the log."""
+
+    def __init__(self, token: str) -> None:
+        self.token = token
+        self.descriptor = os.dup(1)
+        os.dup2(2, 1)
+        self.pid = os.getpid()
+        # Tests may have these patched when an event is due.
+        self.write, self.getpid = os.write, os.getpid
+        self.encode = json.JSONEncoder().encode
+
+    def send(self, event: str, **fields: object) -> None:
+        if self.getpid() != self.pid:
+            # A test's forked child has returned into pytest, and would run the rest again.
+            os._exit(0)
+        line = "\n" + self.token + self.encode(dict(fields, event=event)) + "\n"
+        data = line.encode("ascii")
+        while data:
+            data = data[self.write(self.descriptor, data) :]
+
+
+def valid_text(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def tidy(message: str) -> str:
+    """Cuts a message short, and blanks what differs between two runs of one failure."""
+    return valid_text(ADDRESS.sub("0x...", message[:MAX_MESSAGE]))
+
+
+def path_of(node: Any) -> str:
+    path = os.path.relpath(str(getattr(node, "path", None) or node.fspath), TREE)
+    return "" if path == "." else valid_text(path)
+
+
+def junit_id(file: str, nodeid: str) -> str:
+    """`classname::name`, as `--junitxml` spells them when the tree is the root."""
+    address, bracket, parameters = nodeid.partition("::")[2].partition("[")
+    names = [re.sub(r"\.py$", "", file.replace("/", "."))]
+    names += [name for name in address.split("::") if name not in ("", "()")]
+    name = NOT_XML.sub(escape, names.pop() + bracket + parameters)
+    return valid_text(".".join(names)) + "::" + name
+
+
+def escape(match: Any) -> str:
+    code = ord(match.group())
+    return ("#x{:02X}" if code <= 0xFF else "#x{:04X}").format(code)
+
+
+def message_of(report: Any) -> str:
+    failure = report.longrepr
+    if isinstance(failure, tuple):
+        return tidy(str(failure[-1]))
+    crash = getattr(failure, "reprcrash", None)
+    if crash is not None:
+        return tidy(crash.message)
+    lines = str(failure or "").strip().splitlines()
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    return tidy("\n".join(errors or lines[-3:]))
+
+
+def outcome_of(report: Any) -> str:
+    if report.failed:
+        return "failed" if report.when == "call" else "error"
+    is_subtest = hasattr(report, "context")
+    if report.skipped and not is_subtest:
+        return "xfailed" if hasattr(report, "wasxfail") else "skipped"
+    return "passed"
+
+
+def make_plugin(pytest: Any, channel: Channel, finished: "set[str]") -> object:
+    around: Decorator = pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    innermost: Decorator = pytest.hookimpl(hookwrapper=True, trylast=True)
+
+    class Reporter:
+        def __init__(self) -> None:
+            self.keys: dict[int, str] = {}
+            self.reports: list[Any] = []
+            self.raised = ""
+
+        @around
+        def pytest_load_initial_conftests(self) -> Any:
+            failure = (yield).excinfo
+            error = failure[1] if failure else None
+            if type(error).__name__ == "ConftestImportFailure":
+                conftest: Any = error
+                folder = os.path.relpath(os.path.dirname(str(conftest.path)), TREE)
+                cause = getattr(error, "cause", None) or conftest.excinfo[1]
+                self.uncollected("" if folder == "." else folder, cause)
+            elif isinstance(error, (ImportError, SyntaxError)):
+                self.uncollected("", error)
+
+        def uncollected(self, folder: str, error: BaseException) -> None:
+            message = tidy(f"{type(error).__name__}: {error}")
+            channel.send("uncollected", path=folder, message=message)
+
+        @around
+        def pytest_make_collect_report(self, collector: Any) -> Any:
+            result = yield
+            if not result.excinfo and not result.get_result().passed:
+                message = message_of(result.get_result())
+                channel.send("uncollected", path=path_of(collector), message=message)
+
+        @around
+        def pytest_collection_modifyitems(self, items: Any) -> Any:
+            if (yield).excinfo:
+                return
+            seen: dict[str, int] = {}
+            files: dict[str, str] = {}
+            tests = []
+            for item in items:
+                module = item.nodeid.partition("::")[0]
+                if not module or module not in files:
+                    files[module] = path_of(item)
+                test_id = junit_id(files[module], item.nodeid)
+                seen[test_id] = seen.get(test_id, 0) + 1
+                key = self.keys[id(item)] = f"{test_id} {seen[test_id]}"
+                tests.append({"key": key, "test_id": test_id, "file": files[module]})
+            items[:] = [item for item in items if self.keys[id(item)] not in finished]
+            channel.send("collected", tests=tests)
+
+        @around
+        def pytest_runtest_protocol(self, item: Any) -> Any:
+            key = self.keys.get(id(item), "")
+            self.reports, self.raised = [], ""
+            channel.send("started", key=key)
+            if not (yield).excinfo:
+                outcome, message = self.verdict()
+                channel.send("finished", key=key, outcome=outcome, message=message)
+
+        @innermost
+        def pytest_runtest_makereport(self, call: Any) -> Any:
+            yield
+            if call.when == "call":
+                self.raised = call.excinfo.typename if call.excinfo else ""
+
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            self.reports.append(report)
+
+        def verdict(self) -> "tuple[str, str]":
+            """The worst of set-up, subtests, call and teardown."""
+            if not self.reports:
+                return "error", "the test gave no report"
+            worst = max(self.reports, key=lambda r: SEVERITY.index(outcome_of(r)))
+            if outcome_of(worst) != "passed":
+                return outcome_of(worst), message_of(worst)
+            if self.raised:
+                return "failed", f"raised {self.raised}, but was reported as passed"
+            if not any(report.when == "call" for report in self.reports):
+                return "error", "the test was never called"
+            return "passed", ""
+
+    return Reporter()
+
+
+def is_usable(warning_filter: str) -> bool:
+    """Whether the filter's category exists; it may be one that a later commit adds."""
+    category = [*warning_filter.split(":"), "", ""][2].strip()
+    module, _, name = category.rpartition(".")
+    try:
+        return not module or hasattr(__import__(module, fromlist=[name]), name)
+    except (ImportError, SyntaxError):
+        return False
+
+
+def run(job: Any, channel: Channel) -> int:
+    pytest = importlib.import_module("pytest")
+
+    args = job["args"] + ["--confcutdir", TREE]
+    usable = [line for line in job["filterwarnings"] if is_usable(line)]
+    if usable != job["filterwarnings"]:
+        args += ["--override-ini=filterwarnings=" + "\n".join(usable)]
+    # Plugins for coverage and linting are left out, so their marks and keys are unknown.
+    for category in ("PytestUnknownMarkWarning", "PytestConfigWarning"):
+        if hasattr(pytest, category):
+            args += ["-W", "ignore::pytest." + category]
+    args += [os.path.join(TREE, file) for file in job["files"]]
+    plugin = make_plugin(pytest, channel, set(job["finished"]))
+    return int(pytest.main(args, plugins=[plugin]))
+
+
+def main() -> None:
+    job = json.loads(sys.stdin.buffer.read().decode("utf-8"))
+    channel = Channel(job.pop("token"))
+    channel.send("launched")
+    # Some programs name themselves after how they were started.
+    sys.argv[:] = ["pytest"]
+    status = 1
+    try:
+        status = run(job, channel)
+        if status in ORDERLY_EXITS:
+            channel.send("ended")
+    except BaseException:
+        traceback.print_exc()
+        raise
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # Threads that tests left behind would keep the process alive.
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    main()
