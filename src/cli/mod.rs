@@ -3,6 +3,7 @@
 mod init;
 mod plan;
 mod run;
+mod show;
 mod sql;
 
 use std::path::PathBuf;
@@ -66,6 +67,8 @@ enum Command {
     Plan(run::Args),
     /// Query the store's tables
     Sql(sql::Args),
+    /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped
+    Show(show::Args),
     /// Write out the built-in pipeline, queries and rubrics to edit
     Init(init::Args),
     /// Print a completion script for a shell
@@ -98,6 +101,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Run(args) => run::execute(&global, &args),
         Command::Plan(args) => plan::execute(&global, &args),
         Command::Sql(args) => sql::execute(&global, &args),
+        Command::Show(args) => show::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

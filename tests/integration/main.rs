@@ -2,4 +2,5 @@
 
 #![allow(dead_code)]
 
+mod reward_sets;
 mod support;

@@ -7,6 +7,8 @@ mod merge;
 mod overlay;
 mod patch;
 mod split;
+#[cfg(test)]
+mod tests;
 mod transplant;
 
 use std::path::Path;

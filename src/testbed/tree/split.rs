@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use git2::Repository;
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
@@ -24,13 +25,20 @@ struct Input {
 }
 
 #[derive(Default, Serialize)]
-struct Split {
-    patch: String,
-    test_patch: String,
-    test_files: Vec<String>,
-    runner: Option<&'static str>,
+pub struct Split {
+    pub patch: String,
+    pub test_patch: String,
+    pub test_files: Vec<String>,
+    pub runner: Option<&'static str>,
     language: Option<&'static str>,
+    /// Changed files whose blobs the clone lacks.
     skipped_files: usize,
+}
+
+impl Split {
+    fn is_too_large(&self) -> bool {
+        self.patch.len() + self.test_patch.len() > MAX_PATCH_BYTES
+    }
 }
 
 impl SplitDiff {
@@ -66,34 +74,41 @@ impl Operator for SplitDiff {
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let input: Input = from_row(row)?;
-        let repo = super::open(&input.clone_path)?;
-        let base = Files::of_commit(&repo, &input.base_sha)?;
-        let head = Files::of_commit(&repo, &input.head_sha)?;
-        let layout = base.layout_with(&head);
-        let (mut split, mut test_side) = (Split::default(), Vec::new());
-        for path in base.differences(&head) {
-            match patch::render(&repo, &path, base.get(&path), head.get(&path))? {
-                None => split.skipped_files += 1,
-                Some(text) if layout.is_test_side(&path) => {
-                    split.test_patch += &text;
-                    test_side.push(path);
-                }
-                Some(text) => split.patch += &text,
-            }
-            if split.patch.len() + split.test_patch.len() > MAX_PATCH_BYTES {
-                return Outcome::rejected("diff_too_large", &Split::default());
-            }
-        }
-        let Some(tests) = chosen::choose(&repo, &head, &layout, &test_side)? else {
-            return Outcome::rejected("no_tests", &split);
-        };
-        split.test_files = tests.files;
-        split.language = Some(tests.language);
-        split.runner = tests.runner;
-        match split.runner {
-            None => Outcome::rejected("unknown_runner", &split),
-            Some(_) if split.patch.is_empty() => Outcome::rejected("no_source_change", &split),
-            Some(_) => Outcome::done(&split),
+        let split = split(&super::open(&input.clone_path)?, &input.base_sha, &input.head_sha)?;
+        if split.is_too_large() {
+            Outcome::rejected("diff_too_large", &Split::default())
+        } else if split.test_files.is_empty() {
+            Outcome::rejected("no_tests", &split)
+        } else if split.runner.is_none() {
+            Outcome::rejected("unknown_runner", &split)
+        } else if split.patch.is_empty() {
+            Outcome::rejected("no_source_change", &split)
+        } else {
+            Outcome::done(&split)
         }
     }
+}
+
+pub fn split(repo: &Repository, base_sha: &str, head_sha: &str) -> Result<Split> {
+    let (base, head) = (Files::of_commit(repo, base_sha)?, Files::of_commit(repo, head_sha)?);
+    let layout = base.layout_with(&head);
+    let (mut split, mut test_side) = (Split::default(), Vec::new());
+    for path in base.differences(&head) {
+        match patch::render(repo, &path, base.get(&path), head.get(&path))? {
+            None => split.skipped_files += 1,
+            Some(text) if layout.is_test_side(&path) => {
+                split.test_patch += &text;
+                test_side.push(path);
+            }
+            Some(text) => split.patch += &text,
+        }
+        if split.is_too_large() {
+            return Ok(split);
+        }
+    }
+    if let Some(tests) = chosen::choose(repo, &head, &layout, &test_side)? {
+        (split.test_files, split.language, split.runner) =
+            (tests.files, Some(tests.language), tests.runner);
+    }
+    Ok(split)
 }

@@ -101,6 +101,7 @@ fn git_header<'a>(names: &str, rest: &mut &[&'a str]) -> FilePatch<'a> {
             (patch.old_id, patch.new_id) = (old.to_owned(), new.to_owned());
         } else if after(&["Binary files "]).is_some() {
             patch.body = Body::Withheld;
+            break;
         } else if let Some((old, new)) = plain_header(rest) {
             let (old, new) = plain_paths(old, new);
             if patch.old.is_none() && patch.new.is_none() {
