@@ -25,6 +25,7 @@
 #![allow(dead_code)]
 
 mod cli;
+mod csv_file;
 mod demo;
 mod error;
 mod eval;

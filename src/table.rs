@@ -35,8 +35,8 @@ impl Table {
     }
 
     pub fn append<T: Serialize>(&mut self, rows: &[T]) -> Result<()> {
-        let mut decoder =
-            ReaderBuilder::new(self.schema.clone()).with_batch_size(BATCH_ROWS).build_decoder()?;
+        let builder = ReaderBuilder::new(self.schema.clone()).with_coerce_primitive(true);
+        let mut decoder = builder.with_batch_size(BATCH_ROWS).build_decoder()?;
         for chunk in rows.chunks(BATCH_ROWS) {
             decoder.serialize(chunk)?;
             self.batches.extend(decoder.flush()?);

@@ -1,10 +1,13 @@
 //! The command line: a file for each command, which only parses and prints.
 
+mod diff;
 mod init;
 mod plan;
 mod run;
+mod shell;
 mod show;
 mod sql;
+mod store;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -69,6 +72,11 @@ enum Command {
     Sql(sql::Args),
     /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped
     Show(show::Args),
+    /// Say what came, went or changed between two snapshots, and why
+    Diff(diff::Args),
+    /// Inspect and look after the store
+    #[command(subcommand)]
+    Store(store::Command),
     /// Write out the built-in pipeline, queries and rubrics to edit
     Init(init::Args),
     /// Print a completion script for a shell
@@ -102,6 +110,8 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Plan(args) => plan::execute(&global, &args),
         Command::Sql(args) => sql::execute(&global, &args),
         Command::Show(args) => show::execute(&global, &args),
+        Command::Diff(args) => diff::execute(&global, &args),
+        Command::Store(command) => store::execute(&global, &command),
         Command::Init(args) => init::execute(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

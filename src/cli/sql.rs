@@ -1,39 +1,141 @@
 //! `foresight sql`
 
-use std::path::PathBuf;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
-use super::Global;
+use super::{Global, shell};
+use crate::error::{suggest, usage};
+use crate::pipeline::project::Project;
 use crate::sql::output::{self, Format};
-use crate::sql::{Query, Session};
+use crate::sql::workbench::Workbench;
+use crate::sql::{Query, template};
+use crate::table::{Row, Table, column};
+
+const NAMED_QUERIES: &str = "queries/reports";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The query
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    /// The query; with none, an interactive shell. A file is a table: FROM 'notes.csv'
+    #[arg(group = "what")]
     query: Option<String>,
     /// Read the query from a file
-    #[arg(short, long)]
+    #[arg(short, long, group = "what")]
     file: Option<PathBuf>,
+    /// Run a query of queries/reports by its name; with no name, list them
+    #[arg(long, group = "what", value_name = "NAME", num_args = 0..=1)]
+    named: Option<Option<String>>,
+    /// A value for {{ NAME }} in the query
+    #[arg(long = "param", value_name = "NAME=VALUE")]
+    params: Vec<String>,
+    /// Give a CSV, JSON Lines or Parquet file a table name
+    #[arg(long = "table", value_name = "NAME=FILE")]
+    tables: Vec<String>,
+    /// Query an earlier snapshot
+    #[arg(long, value_name = "NUMBER|TAG")]
+    snapshot: Option<String>,
+    /// How to print the rows
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let query = match &args.file {
-        Some(path) => Query::new(path.display().to_string(), crate::text::read(path)?),
-        None => Query::new("query", args.query.clone().unwrap_or_default()),
+    let project = Project::current();
+    if args.named == Some(None) {
+        return output::print(&list(&project)?, args.format);
+    }
+    let store = global.store()?;
+    let snapshot = match &args.snapshot {
+        Some(name) => store.find_snapshot(name)?,
+        None => store.latest()?,
     };
-    let snapshot = global.store()?.latest_with_tables()?;
-    let session = Session::over(&snapshot)?;
-    let stale = snapshot.stale();
-    for table in session.tables_read(&query)? {
-        if let Some(input) = stale.get(table.as_str()) {
-            eprintln!(
-                "warning: `{table}` is older than `{input}`; `foresight run` brings it up to date"
+    let is_empty = snapshot.tables.is_empty();
+    let mut workbench = Workbench::new(project.clone(), snapshot)?;
+    for table in &args.tables {
+        let (name, path) = assignment("--table", table)?;
+        workbench.add_file(name, Path::new(path))?;
+    }
+    let Some(query) = query(&project, args)? else {
+        if std::io::stdin().is_terminal() {
+            return shell::interact(
+                workbench,
+                args.format,
+                &global.cache_dir()?.join("sql_history"),
             );
         }
+        let mut script = Vec::new();
+        std::io::stdin().read_to_end(&mut script)?;
+        return shell::run_script(workbench, args.format, &crate::text::decode(&script));
+    };
+    match workbench.run(&query) {
+        // An empty store, not the query, is then the likelier mistake.
+        Err(error) if is_empty && error.to_string().contains("unknown table") => {
+            Err(store.latest_with_tables().err().unwrap_or(error))
+        }
+        table => output::print(&table?, args.format),
     }
-    output::print(&session.query(&query)?, args.format)
+}
+
+fn query(project: &Project, args: &Args) -> Result<Option<Query>> {
+    let source = match (&args.query, &args.file, &args.named) {
+        // Typed SQL is a template only on request, so that braces in its strings stay as they are.
+        (Some(text), ..) if args.params.is_empty() => return Ok(Some(Query::new("query", text))),
+        (Some(text), ..) => Query::new("query", text),
+        (_, Some(path), _) => {
+            Query::new(path.to_string_lossy(), project.read(&path.to_string_lossy())?)
+        }
+        (.., Some(Some(name))) => {
+            let known = names(project);
+            if !known.contains(name) {
+                return Err(usage(format!("--named {name}: no such query"), suggest(name, known)));
+            }
+            let path = format!("{NAMED_QUERIES}/{name}.sql");
+            Query::new(&path, project.read(&path)?)
+        }
+        _ => return Ok(None),
+    };
+    let mut params = Row::new();
+    for param in &args.params {
+        let (name, text) = assignment("--param", param)?;
+        // Only what reads back the same is a number, so `007` and `1e5` stay text.
+        let is_typed = |value: &Value| {
+            value.is_array()
+                || value.is_string()
+                || serde_json::to_string(value).is_ok_and(|back| back == text)
+        };
+        params.insert(
+            name.to_owned(),
+            serde_json::from_str(text).ok().filter(is_typed).unwrap_or(text.into()),
+        );
+    }
+    let rendered = template::render(project, &source, &params)?;
+    if let Some(unused) = params.keys().find(|name| !rendered.mentions.contains(*name)) {
+        let message = format!("--param {unused}: {} has no such parameter", source.origin);
+        return Err(usage(message, suggest(unused, &rendered.mentions)));
+    }
+    Ok(Some(rendered.query))
+}
+
+fn assignment<'a>(flag: &str, text: &'a str) -> Result<(&'a str, &'a str)> {
+    text.split_once('=')
+        .ok_or_else(|| usage(format!("{flag} {text}: no `=`"), format!("write {flag} NAME={text}")))
+}
+
+fn names(project: &Project) -> Vec<String> {
+    let name = |path: &String| Some(path.rsplit('/').next()?.strip_suffix(".sql")?.to_owned());
+    project.list(NAMED_QUERIES).iter().filter_map(name).collect()
+}
+
+/// A query's first line describes it.
+fn list(project: &Project) -> Result<Table> {
+    let mut rows = Vec::new();
+    for name in names(project) {
+        let text = project.read(&format!("{NAMED_QUERIES}/{name}.sql"))?;
+        let description =
+            text.lines().next().and_then(|line| line.strip_prefix("--")).map(str::trim);
+        rows.push(json!({"name": name, "description": description}));
+    }
+    Table::from_rows(["name", "description"].map(column::text).to_vec(), &rows)
 }

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::stage::{Stage, Work};
 use super::{Pipeline, rows};
@@ -20,6 +22,7 @@ pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<()> {
         let mut input = Schema::empty();
         if let Some(query) = stage.query() {
             let plan = session.plan(query)?;
+            repeatable(query, &plan)?;
             input = session.columns(query, &plan)?.as_ref().clone();
             distinct_names(query, &input)?;
         }
@@ -84,6 +87,30 @@ fn require(
         None => "add it to the query's SELECT list".to_owned(),
     };
     Err(problem(format!("{place}: {who} needs a column `{missing}`"), hint))
+}
+
+/// A stage's table is reused while its inputs are unchanged, which holds only if they decide it.
+fn repeatable(query: &Query, plan: &LogicalPlan) -> Result<()> {
+    let mut culprit = None;
+    plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expression| {
+            expression.apply(|part| {
+                if let Expr::ScalarFunction(call) = part
+                    && ["random", "uuid", "now", "current_date", "current_time"]
+                        .contains(&call.name())
+                {
+                    culprit = Some(call.name().to_owned());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    culprit.map_or(Ok(()), |name| {
+        Err(problem(
+            format!("{}: `{name}` gives another value on every run", query.origin),
+            "order by stable_hash(concat(seed, id)) to draw at random, and pass a date as a key of the stage",
+        ))
+    })
 }
 
 fn distinct_names(query: &Query, schema: &Schema) -> Result<()> {

@@ -23,6 +23,7 @@ pub use self::report::StageReport;
 pub use self::run::{RunOptions, run};
 use self::spec::Spec;
 use self::stage::Stage;
+use crate::error::{problem, suggest};
 
 pub struct Pipeline {
     /// Owns the pipeline's tables in the store.
@@ -38,6 +39,15 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn build(project: Project, spec: &Spec, registry: &Registry) -> Result<Self> {
         let stages = graph::order(stage::build_all(&project, spec, registry)?)?;
+        let names = || stages.iter().map(|stage| &stage.name);
+        if let Some(unknown) = spec.funnel.iter().find(|name| !names().any(|known| known == *name))
+        {
+            let message = format!(
+                "{}: `funnel` names `{unknown}`, which is no stage",
+                spec.place("", "funnel")
+            );
+            return Err(problem(message, suggest(unknown, names())));
+        }
         let (name, funnel, key) = (spec.name.clone(), spec.funnel.clone(), spec.key.clone());
         Ok(Self { name, project, funnel, key, stages })
     }

@@ -101,7 +101,7 @@ pub fn record(
             "stage": report.stage,
             "rows_computed": report.computed,
             "rows_reused": report.reused,
-            "seconds": report.seconds,
+            "seconds": (report.seconds * 1000.0).round() / 1000.0,
             "rows_pending": report.pending,
             "rows_failed": report.failed,
             "pipeline": pipeline.name,

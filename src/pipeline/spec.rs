@@ -30,7 +30,7 @@ struct File {
 #[derive(Default)]
 pub struct Spec {
     pub(super) name: String,
-    pub(super) funnel: Vec<String>,
+    pub funnel: Vec<String>,
     pub(super) key: Option<String>,
     pub(super) params: Row,
     /// Parameters that the outermost file adds to those of its includes.

@@ -1,10 +1,13 @@
 //! DataFusion behind a small blocking interface.
 
 mod diagnosis;
+mod dictionary;
 mod functions;
 pub mod output;
+mod outside;
 mod session;
 pub mod template;
+pub mod workbench;
 
 pub use self::session::Session;
 

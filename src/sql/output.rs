@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, ContentArrangement, presets};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::store::parquet;
-use crate::table::{Table, json_lines};
+use crate::table::{Row, Table, json_lines};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -30,14 +30,7 @@ pub fn write(out: &mut (impl Write + Send), table: &Table, format: Format) -> Re
     match format {
         Format::Table => writeln!(out, "{}", drawn(table)?)?,
         Format::Markdown => write_markdown(out, table)?,
-        Format::Csv => {
-            let mut writer = csv::Writer::from_writer(Vec::new());
-            writer.write_record(table.column_names())?;
-            for row in cells(table)? {
-                writer.write_record(row)?;
-            }
-            out.write_all(&writer.into_inner()?)?;
-        }
+        Format::Csv => out.write_all(&spreadsheet_safe_csv(table)?)?,
         Format::Json => {
             let rows: Vec<serde_json::Value> = table.rows()?;
             writeln!(out, "{}", serde_json::to_string_pretty(&rows)?)?;
@@ -70,6 +63,33 @@ pub fn cells(table: &Table) -> Result<Vec<Vec<String>>> {
 /// Repository text must not be able to drive the terminal.
 pub fn printable(text: &str) -> String {
     text.replace('\t', "    ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// Text that a spreadsheet would run as a formula gets a leading `'`. Lists are written as JSON.
+fn spreadsheet_safe_csv(table: &Table) -> Result<Vec<u8>> {
+    let inert = |text: &str| {
+        let is_formula =
+            text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+        if is_formula { format!("'{text}") } else { text.to_owned() }
+    };
+    let fields = table.schema.fields();
+    let nested: Vec<Row> = if fields.iter().any(|field| field.data_type().is_nested()) {
+        table.rows()?
+    } else {
+        Vec::new()
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(table.column_names().into_iter().map(inert))?;
+    for (at, row) in cells(table)?.into_iter().enumerate() {
+        writer.write_record(row.into_iter().zip(fields).map(
+            |(cell, field)| match field.data_type() {
+                kind if kind.is_numeric() || cell.is_empty() => cell,
+                kind if kind.is_nested() => nested[at][field.name()].to_string(),
+                _ => inert(&cell),
+            },
+        ))?;
+    }
+    Ok(writer.into_inner()?)
 }
 
 fn drawn(table: &Table) -> Result<comfy_table::Table> {

@@ -52,6 +52,14 @@ struct Place {
     length: usize,
 }
 
+impl Place {
+    fn line(&self, log: &File) -> Result<Vec<u8>> {
+        let mut line = vec![0; self.length];
+        log.read_exact_at(&mut line, self.offset)?;
+        Ok(line)
+    }
+}
+
 pub struct Memo {
     path: PathBuf,
     reader: Option<File>,
@@ -106,8 +114,7 @@ impl Memo {
             return Ok(None);
         };
         let read = || -> Result<Record> {
-            let mut line = vec![0; place.length];
-            file.read_exact_at(&mut line, place.offset)?;
+            let line = place.line(file)?;
             let (_, _, payload) = parse(&line).context("it changed while it was open")?;
             Ok(serde_json::from_slice(&zstd::decode_all(&*BASE64_STANDARD.decode(payload)?)?)?)
         };
@@ -124,6 +131,21 @@ impl Memo {
         self.index.insert(key, Place { status, offset: self.end, length: line.len() });
         self.end += line.len() as u64;
         Ok(())
+    }
+
+    /// Rewrites the log with only the lines that count, and gives the bytes saved.
+    pub(super) fn compact(self) -> Result<u64> {
+        let (Some(file), Some(folder)) = (&self.reader, self.path.parent()) else { return Ok(0) };
+        let mut places: Vec<&Place> = self.index.values().collect();
+        places.sort_by_key(|place| place.offset);
+        let mut compacted = files::temporary(folder)?;
+        for place in places {
+            compacted.write_all(&place.line(file)?)?;
+        }
+        compacted.as_file().sync_all()?;
+        let saved = file.metadata()?.len() - compacted.as_file().metadata()?.len();
+        compacted.persist(&self.path).with_context(|| files::cannot_write(&self.path))?;
+        files::sync_parent(&self.path).map(|()| saved)
     }
 
     fn write(&mut self, line: &[u8]) -> Result<()> {

@@ -5,11 +5,14 @@
 //! objects/         Parquet files, named by their checksum
 //! snapshots/       one manifest for each finished command
 //! tables/          the newest snapshot's tables by name, for other tools
+//! tags/            names for snapshots
 //! memo/            each operator's results, appended as they arrive
 //! ```
 //!
 //! A manifest is created only after its files are synced, so readers never see half a run.
 
+mod care;
+pub mod diff;
 mod files;
 pub mod memo;
 pub mod parquet;

@@ -2,5 +2,8 @@
 
 #![allow(dead_code)]
 
+mod engine;
 mod reward_sets;
+mod sql;
+mod store;
 mod support;

@@ -1,0 +1,104 @@
+//! `foresight sql` as an analyst uses it.
+
+use std::fs::File;
+
+use serde_json::json;
+
+use crate::engine::numbers;
+use crate::support::{Workspace, assert_contains, succeed};
+
+#[test]
+fn every_format_keeps_text_as_text() {
+    let workspace = Workspace::new();
+    let query =
+        "SELECT '=1+1' AS formula, -1 AS n, ['a, b'] AS FAIL_TO_PASS, '<b>|' || chr(27) AS html";
+    let print = |format| workspace.ok(["sql", query, "--format", format]).stdout;
+    assert_eq!(print("csv"), "formula,n,FAIL_TO_PASS,html\n'=1+1,-1,\"[\"\"a, b\"\"]\",<b>|\x1b\n");
+    assert_contains(&print("markdown"), &["| &lt;b&gt;\\|\u{fffd} |"]);
+    assert!(!print("table").contains('\x1b'));
+    let file = File::create(workspace.path("out.parquet")).unwrap();
+    succeed(workspace.command().args(["sql", query, "--format", "parquet"]).stdout(file));
+    let again = workspace
+        .sql("SELECT formula, FAIL_TO_PASS, \"FAIL_TO_PASS\" AS quoted FROM 'out.parquet'");
+    assert_eq!(again, [json!({"formula": "=1+1", "FAIL_TO_PASS": ["a, b"], "quoted": ["a, b"]})]);
+}
+
+#[test]
+fn outside_files_join_the_stores_tables() {
+    let workspace = numbers();
+    workspace.ok(["run"]);
+    workspace.write(
+        "my notes.csv",
+        "\u{feff}Review\r\n\r\ninstance_id;weight;sha\r\nn2;1,5;0123\r\nn3;;4567\r\n",
+    );
+    workspace.write("more.jsonl", "{\"id\": \"n2\", \"tags\": [\"a\"]}\r\n\r\n{\"id\": \"n3\"}");
+    let query = "SELECT n * weight AS w, sha, tags FROM large JOIN 'my notes.csv' USING (instance_id) \
+        JOIN more ON id = instance_id ORDER BY n";
+    let rows =
+        workspace.ok(["sql", query, "--table", "more=more.jsonl", "--format", "jsonl"]).stdout;
+    assert_eq!(
+        rows,
+        "{\"w\":3.0,\"sha\":\"0123\",\"tags\":[\"a\"]}\n{\"w\":null,\"sha\":\"4567\",\"tags\":null}\n"
+    );
+    workspace.write("bad.jsonl", "{\"a\": 1}\n{\"a\": }\n");
+    assert_contains(&workspace.fails(["sql", "SELECT * FROM 'bad.jsonl'"]), &["bad.jsonl:2:"]);
+}
+
+#[test]
+fn named_queries_take_parameters_and_read_views() {
+    let workspace = numbers();
+    workspace.ok(["run"]);
+    workspace.write("queries/views/chosen.sql", "SELECT * FROM large WHERE kept");
+    let query = "-- One row.\nSELECT n FROM chosen WHERE instance_id = {{ id | default('n2') }}";
+    workspace.write("queries/reports/one.sql", query);
+    assert_contains(&workspace.ok(["sql", "--named"]).stdout, &["One row."]);
+    let one = |param: &str| {
+        workspace.ok(["sql", "--named", "one", "--param", param, "--format", "csv"]).stdout
+    };
+    assert_eq!([one("id=n3"), one("id=x' OR '1'='1")], ["n\n3\n", "n\n"]);
+    assert_contains(
+        &workspace.fails(["sql", "--named", "one", "--param", "ids=n3"]),
+        &["did you mean `id`"],
+    );
+}
+
+#[test]
+fn queries_cannot_write() {
+    let workspace = Workspace::new();
+    workspace.fails(["sql", "COPY (SELECT 1) TO 'copied.csv'"]);
+    assert!(!workspace.path("copied.csv").exists());
+}
+
+#[test]
+fn the_shell_completes_names_and_keeps_its_history() {
+    let workspace = numbers();
+    workspace.ok(["run"]);
+    // The second session recalls the first one's query with the up arrow.
+    let driver = r#"
+import os, pty, sys
+def session(keys, awaited):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execve(sys.argv[1], [sys.argv[1], "sql", "--cache", "cache"], {"TERM": "xterm"})
+    def wait(text):
+        seen = b""
+        while text not in seen:
+            seen += os.read(terminal, 1)
+    wait(b"foresight> ")
+    os.write(terminal, keys)
+    wait(awaited)
+    wait(b"foresight> ")
+    os.write(terminal, b"\x04")
+    assert os.waitpid(pid, 0)[1] == 0
+session(b"SELECT sum(n) * 1111\rFROM numb\t;\r", b"6666")
+session(b"\x1b[A\r", b"6666")
+"#;
+    let mut python = std::process::Command::new("timeout");
+    succeed(
+        python
+            .args(["60", "python3", "-c", driver])
+            .arg(crate::support::binary())
+            .current_dir(workspace.path("")),
+    );
+    assert_contains(&workspace.read("cache/sql_history"), &["FROM numbers"]);
+}
