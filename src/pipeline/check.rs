@@ -18,6 +18,10 @@ pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<()> {
     for (name, _) in snapshot.tables.iter().filter(|(_, entry)| entry.owner != pipeline.name) {
         session.add_file(name, snapshot.path(name)?)?;
     }
+    // Known from the start, so that a misspelt name can be matched with any of them.
+    for name in pipeline.stages.iter().flat_map(|stage| &stage.writes) {
+        session.add_table(name, &Table::empty(Vec::new()))?;
+    }
     for stage in &pipeline.stages {
         let mut input = Schema::empty();
         if let Some(query) = stage.query() {

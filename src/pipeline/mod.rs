@@ -14,6 +14,8 @@ mod rows;
 mod run;
 pub mod spec;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 use anyhow::Result;
 

@@ -103,7 +103,8 @@ impl Builder<'_> {
                 Work::Query(self.render("sql", &sql, &variables)?)
             }
             (None, Some::<String>(kind), None) => {
-                let input = self.input(&variables)?;
+                let input = self.take::<String>("input")?;
+                let input = input.map(|sql| self.render("input", &sql, &variables)).transpose()?;
                 let source = self.construct("source", &kind, &registry.sources)?;
                 let tables = source.tables();
                 parts.push(format!("{kind} {:?} {tables:?}", source.fingerprint()));
@@ -115,9 +116,10 @@ impl Builder<'_> {
             (None, None, Some::<String>(name)) => {
                 let carry =
                     self.take("carry")?.unwrap_or_else(|| Vec::from_iter(self.spec.key.clone()));
-                let input =
-                    self.input(&variables)?.ok_or_else(|| self.missing("an `input` query"))?;
+                let input = self.take::<String>("input")?;
                 let operator = self.construct("op", &name, &registry.operators)?;
+                let input = input.ok_or_else(|| self.missing("an `input` query"))?;
+                let input = self.render("input", &input, &variables)?;
                 parts.push(format!(
                     "{name} {} {carry:?} {:?}",
                     operator.fingerprint(),
@@ -169,12 +171,6 @@ impl Builder<'_> {
                 "docs/pipelines.md gives the type of each key",
             )
         })
-    }
-
-    fn input(&mut self, variables: &Row) -> Result<Option<Query>> {
-        self.take::<String>("input")?
-            .map(|input| self.render("input", &input, variables))
-            .transpose()
     }
 
     /// `value` is the path of a `.sql` file, or SQL.

@@ -95,7 +95,15 @@ fn spreadsheet_safe_csv(table: &Table) -> Result<Vec<u8>> {
 fn drawn(table: &Table) -> Result<comfy_table::Table> {
     let mut drawn = comfy_table::Table::new();
     drawn.load_style(presets::UTF8_FULL_CONDENSED);
-    drawn.set_content_arrangement(ContentArrangement::Dynamic).set_header(table.column_names());
+    drawn.set_header(table.column_names().into_iter().map(printable));
+    // Wrapped into less than this, a column is harder to read than a line that runs over.
+    const NARROWEST_COLUMN: usize = 12;
+    if drawn
+        .width()
+        .is_some_and(|width| usize::from(width) >= NARROWEST_COLUMN * table.schema.fields().len())
+    {
+        drawn.set_content_arrangement(ContentArrangement::Dynamic);
+    }
     for row in cells(table)? {
         drawn.add_row(row.iter().map(|cell| printable(cell)));
     }

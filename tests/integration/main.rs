@@ -4,6 +4,7 @@
 
 mod engine;
 mod reward_sets;
+mod sample;
 mod sql;
 mod store;
 mod support;

@@ -33,7 +33,7 @@ fn outside_files_join_the_stores_tables() {
     );
     workspace.write("more.jsonl", "{\"id\": \"n2\", \"tags\": [\"a\"]}\r\n\r\n{\"id\": \"n3\"}");
     let query = "SELECT n * weight AS w, sha, tags FROM large JOIN 'my notes.csv' USING (instance_id) \
-        JOIN more ON id = instance_id ORDER BY n";
+        JOIN more ON id = large.instance_id ORDER BY n";
     let rows =
         workspace.ok(["sql", query, "--table", "more=more.jsonl", "--format", "jsonl"]).stdout;
     assert_eq!(
