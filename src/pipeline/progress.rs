@@ -50,8 +50,10 @@ impl Progress {
     }
 
     pub fn warn(&self, message: &str) {
-        let message = crate::sql::output::printable(message);
-        self.bar.suspend(|| eprintln!("warning: {}: {message}", self.bar.prefix()));
+        // The bar is locked while it is suspended, so its prefix is read first.
+        let line =
+            format!("warning: {}: {}", self.bar.prefix(), crate::sql::output::printable(message));
+        self.bar.suspend(|| eprintln!("{line}"));
     }
 }
 
