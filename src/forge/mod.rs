@@ -7,7 +7,7 @@ mod advisories;
 mod archive;
 mod discussion;
 mod github;
-mod mentions;
+mod links;
 mod pull_requests;
 mod service;
 mod threads;

@@ -1,16 +1,18 @@
 //! The source `pull_requests`: a row for each merged pull request on GitHub.
 
+use std::collections::{BTreeMap, HashMap};
+
 use anyhow::Result;
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::archive::Archive;
 use super::github::pulls::{Listing, Pull};
-use super::mentions::{self, Mention};
+use super::links::{self, Link, Links};
 use super::service::{Switches, tolerate};
+use crate::mine::references::Category;
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
-use crate::table::column::{Field, int, int_list, records, text, text_list, timestamp};
+use crate::table::column::{Field, int, int_list, text, text_list, timestamp};
 use crate::table::{Table, from_row};
 
 pub struct PullRequests(Switches);
@@ -44,14 +46,12 @@ fn columns() -> Vec<Field> {
         timestamp("edited_at"),
         int_list("closes"),
         timestamp("reported_at"),
-        mentions::column(),
-        records("mentioned_by", vec![int("number"), timestamp("created_at")]),
     ]
 }
 
 impl Source for PullRequests {
     fn tables(&self) -> Vec<(&'static str, Vec<Field>)> {
-        vec![("", columns())]
+        vec![("", columns()), ("pull_request_links", links::columns())]
     }
 
     fn fingerprint(&self) -> Option<String> {
@@ -68,7 +68,7 @@ impl Source for PullRequests {
 
     fn read(&self, input: &SourceInput, context: &Context) -> Result<Vec<Table>> {
         let github = self.0.github()?;
-        let mut table = Table::empty(columns());
+        let (mut table, mut link_table) = (Table::empty(columns()), Table::empty(links::columns()));
         // One at a time: GitHub counts parallel requests against its secondary limits.
         for row in input.rows {
             let Input { repo } = from_row(row)?;
@@ -77,40 +77,17 @@ impl Source for PullRequests {
                 let updated = listing.update(github, &repo, self.0.refetch);
                 tolerate(&format!("{repo}: pull requests"), updated)?;
             }
-            table.append(&listing.pulls().map(|pull| to_row(&repo, pull)).collect::<Vec<_>>())?;
+            let pulls: Vec<_> = listing.pulls().collect();
+            table.append(&pulls.iter().map(|pull| to_row(&repo, pull)).collect::<Vec<_>>())?;
+            link_table.append(&find_links(&repo, &pulls))?;
         }
-        Ok(vec![table])
+        Ok(vec![table, link_table])
     }
 }
 
-#[derive(Serialize)]
-struct CrossReference {
-    number: i64,
-    created_at: Option<DateTime<Utc>>,
-}
-
-fn to_row(repo: &str, pull: &Pull) -> serde_json::Value {
+fn to_row(repo: &str, pull: &Pull) -> Value {
     let post = &pull.post;
-    let home = &pull.repository.name_with_owner;
-    let closed = pull.closing_issues_references.iter();
-    let closed: Vec<_> = closed.filter(|issue| issue.repository.name_with_owner == *home).collect();
-
-    let said = |title: &Option<String>, body: &Option<String>, place: &str| {
-        let text = [title, body].map(|text| text.as_deref().unwrap_or_default()).join("\n\n");
-        mentions::find(&text, home, place)
-    };
-    let mut mentions: Vec<Mention> = said(&post.title, &post.body, "its pull request");
-    for issue in &closed {
-        let place = format!("issue #{}, which it closes,", issue.number);
-        mentions.extend(said(&issue.title, &issue.body, &place));
-    }
-    let from_home =
-        post.timeline_items.iter().filter(|event| event.is_cross_repository == Some(false));
-    let mentioned_by = from_home.filter_map(|event| {
-        Some(CrossReference { number: event.source.as_ref()?.number, created_at: event.created_at })
-    });
     let commits = pull.commits.iter().filter_map(|item| item.commit.as_ref());
-
     json!({
         "repo": repo,
         "number": post.number,
@@ -127,9 +104,73 @@ fn to_row(repo: &str, pull: &Pull) -> serde_json::Value {
         "merged_at": pull.merged_at,
         "updated_at": pull.updated_at,
         "edited_at": post.last_edited_at,
-        "closes": closed.iter().map(|issue| issue.number).collect::<Vec<_>>(),
-        "reported_at": closed.iter().map(|issue| issue.created_at).min(),
-        "mentions": mentions,
-        "mentioned_by": mentioned_by.collect::<Vec<_>>(),
+        "closes": pull.closed_issues().map(|issue| issue.number).collect::<Vec<_>>(),
+        "reported_at": pull.closed_issues().map(|issue| issue.created_at).min(),
     })
+}
+
+/// Links go in both directions of time here; SQL keeps those to an earlier change.
+fn find_links(repo: &str, pulls: &[&Pull]) -> Vec<Link> {
+    let with_heads = pulls.iter().filter_map(|&pull| {
+        Some((pull.post.number, (pull, pull.merge_commit.as_ref()?.oid.as_str())))
+    });
+    let landed: BTreeMap<i64, (&Pull, &str)> = with_heads.collect();
+    let mut closers: HashMap<i64, Vec<(&Pull, &str)>> = HashMap::new();
+    for &(pull, head) in landed.values() {
+        pull.closed_issues()
+            .for_each(|issue| closers.entry(issue.number).or_default().push((pull, head)));
+    }
+    let closers_of = |issue: i64| closers.get(&issue).into_iter().flatten().copied();
+
+    let mut links = Links::new(repo);
+    for &(pull, head) in landed.values() {
+        let resolve = |number: i64, category: Category| {
+            // "Regression from #12" may name the issue whose fix is at fault.
+            let earlier =
+                closers_of(number).filter(|(closer, _)| closer.merged_at < pull.merged_at);
+            let closer = earlier
+                .max_by_key(|(closer, _)| closer.merged_at)
+                .filter(|_| category < Category::Revert);
+            landed.get(&number).copied().or(closer).map(|(_, head)| head)
+        };
+        for text in [&pull.post.title, &pull.post.body].into_iter().flatten() {
+            links.read(head, "PR2's pull request", text, resolve);
+        }
+        for issue in pull.closed_issues() {
+            let speaker = format!("issue #{}, which PR2 closes,", issue.number);
+            for text in [&issue.title, &issue.body].into_iter().flatten() {
+                links.read(head, &speaker, text, resolve);
+            }
+        }
+    }
+    // GitHub records a cross-reference on its target alone, and without the words around it.
+    for (&number, &(pull, head)) in &landed {
+        for event in
+            pull.post.timeline_items.iter().filter(|event| event.is_cross_repository == Some(false))
+        {
+            let Some(source) = event.source.as_ref().map(|source| source.number) else { continue };
+            if let Some(&(other, other_head)) = landed.get(&source) {
+                links.add(
+                    other_head,
+                    head,
+                    Category::Mention,
+                    format!("PR2's thread mentions #{number}"),
+                );
+                if event.created_at > Some(other.merged_at) {
+                    let evidence = format!("after PR1 landed, its thread pointed to #{number}");
+                    links.add(head, other_head, Category::Followup, evidence);
+                }
+            }
+            for (_, closer_head) in
+                closers_of(source).filter(|_| event.created_at > Some(pull.merged_at))
+            {
+                let evidence = format!("issue #{source}, which PR2 closes, mentions #{number}");
+                let is_its_own_issue = pull.closed_issues().any(|issue| issue.number == source);
+                let category =
+                    if is_its_own_issue { Category::Partial } else { Category::Followup };
+                links.add(closer_head, head, category, evidence);
+            }
+        }
+    }
+    links.into_rows()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::archive::Archive;
-use super::mentions;
+use super::links::{self, Links};
 use super::service::{Switches, tolerate};
 use super::trac::{Ticket, Trac};
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
@@ -28,7 +28,8 @@ pub fn build(settings: &Settings) -> Result<Box<dyn Source>> {
 #[derive(Deserialize)]
 struct Input {
     repo: String,
-    numbers: BTreeSet<i64>,
+    ticket: i64,
+    head_sha: String,
 }
 
 /// One query: a number that was asked for and not found is not asked for again.
@@ -40,13 +41,12 @@ struct Batch {
 
 fn columns() -> Vec<Field> {
     let texts = ["url", "title", "body", "author"].map(text);
-    [&[text("repo"), int("number")], &texts[..], &[text_list("labels"), mentions::column()]]
-        .concat()
+    [&[text("repo"), int("number")], &texts[..], &[text_list("labels")]].concat()
 }
 
 impl Source for Tickets {
     fn tables(&self) -> Vec<(&'static str, Vec<Field>)> {
-        vec![("", columns())]
+        vec![("", columns()), ("ticket_links", links::columns())]
     }
 
     fn fingerprint(&self) -> Option<String> {
@@ -54,7 +54,7 @@ impl Source for Tickets {
     }
 
     fn required(&self) -> Vec<String> {
-        vec!["repo".into(), "numbers".into()]
+        ["repo", "ticket", "head_sha"].map(String::from).into()
     }
 
     fn is_cheap(&self) -> bool {
@@ -62,13 +62,18 @@ impl Source for Tickets {
     }
 
     fn read(&self, input: &SourceInput, context: &Context) -> Result<Vec<Table>> {
-        let mut rows = Vec::new();
+        // The changes that closed each ticket, in the input's order: a ticket can be reopened.
+        let mut repos: BTreeMap<String, BTreeMap<i64, Vec<String>>> = BTreeMap::new();
         for row in input.rows {
-            let Input { repo, numbers } = from_row(row)?;
+            let Input { repo, ticket, head_sha } = from_row(row)?;
+            repos.entry(repo).or_default().entry(ticket).or_default().push(head_sha);
+        }
+        let (mut rows, mut link_rows) = (Vec::new(), Vec::new());
+        for (repo, closers) in repos {
             let archive = Archive::of(context, "trac", &repo);
             let mut batches: Vec<Batch> = archive.journal(JOURNAL)?;
             if let Some(trac) = self.0.trac(&repo)? {
-                let mut wanted = numbers.clone();
+                let mut wanted: BTreeSet<i64> = closers.keys().copied().collect();
                 for number in
                     batches.iter().flat_map(|batch| &batch.asked).filter(|_| !self.0.refetch)
                 {
@@ -79,16 +84,24 @@ impl Source for Tickets {
             }
             let found = batches.iter().flat_map(|batch| &batch.found);
             let latest: BTreeMap<_, _> = found.map(|ticket| (ticket.number, ticket)).collect();
-            for ticket in numbers.iter().filter_map(|number| latest.get(number)) {
-                let text = format!("{}\n\n{}", ticket.title, ticket.body);
-                let place = format!("ticket #{}, which it closes,", ticket.number);
+            let mut links = Links::new(&repo);
+            for (number, heads) in &closers {
+                let Some(ticket) = latest.get(number) else { continue };
                 let mut row = json!(ticket);
                 row["repo"] = json!(repo);
-                row["mentions"] = json!(mentions::find(&text, &repo, &place));
                 rows.push(row);
+                let speaker = format!("ticket #{number}, which PR2 closes,");
+                let resolve = |other: i64, _| Some(closers.get(&other)?.first()?.as_str());
+                for text in [&ticket.title, &ticket.body] {
+                    links.read(&heads[0], &speaker, text, resolve);
+                }
             }
+            link_rows.extend(links.into_rows());
         }
-        Ok(vec![Table::from_rows(columns(), &rows)?])
+        Ok(vec![
+            Table::from_rows(columns(), &rows)?,
+            Table::from_rows(links::columns(), &link_rows)?,
+        ])
     }
 }
 

@@ -176,7 +176,8 @@ fn parse_feed(xml: &str) -> Result<Vec<Entry>> {
 fn plain_text(html: &str) -> String {
     static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<(/?\w+)[^>]*>").unwrap());
     static GAP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\n\s*\n").unwrap());
-    let text = TAG.replace_all(html, |tag: &regex::Captures| match &tag[1] {
+    let html = html.replace("\n</li>", "");
+    let text = TAG.replace_all(&html, |tag: &regex::Captures| match &tag[1] {
         "li" => "\n- ",
         "br" | "/tr" | "pre" | "/pre" | "/ul" | "/ol" | "/p" => "\n",
         "/td" | "/th" => "\t",

@@ -7,4 +7,5 @@ mod reward_sets;
 mod sample;
 mod sql;
 mod store;
+mod forge;
 mod support;

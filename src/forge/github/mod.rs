@@ -107,7 +107,7 @@ impl GitHub {
             rate_limit(reply).unwrap_or_else(|| match fault(reply) {
                 _ if can_shrink && timed_out(reply) => Retry::No,
                 Some(fault) if can_shrink || is_refusal(&fault) => Retry::No,
-                Some(_) => Retry::Backoff,
+                Some(_) => reply.retry_after().map_or(Retry::Backoff, Retry::After),
                 None if reply.is_success() && reply.json::<Faults>().is_err() => Retry::Backoff,
                 None => http::transient(reply),
             })

@@ -47,9 +47,19 @@ pub struct Pull {
     pub merged_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     pub merge_commit: Option<MergeCommit>,
-    pub repository: Repository,
+    repository: Repository,
     pub commits: Vec<PullCommit>,
-    pub closing_issues_references: Vec<ClosedIssue>,
+    closing_issues_references: Vec<ClosedIssue>,
+}
+
+impl Pull {
+    /// Those of its own repository.
+    pub fn closed_issues(&self) -> impl Iterator<Item = &ClosedIssue> {
+        let home = &self.repository.name_with_owner;
+        self.closing_issues_references
+            .iter()
+            .filter(move |issue| issue.repository.name_with_owner == *home)
+    }
 }
 
 #[derive(Deserialize)]
@@ -75,7 +85,7 @@ pub struct ClosedIssue {
     pub title: Option<String>,
     pub body: Option<String>,
     pub created_at: DateTime<Utc>,
-    pub repository: Repository,
+    repository: Repository,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
