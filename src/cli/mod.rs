@@ -5,6 +5,13 @@ mod init;
 mod plan;
 mod run;
 mod shell;
+mod bridge;
+mod eval;
+mod init;
+mod plan;
+mod run;
+mod scores;
+mod selfcheck;
 mod show;
 mod sql;
 mod store;
@@ -77,6 +84,16 @@ enum Command {
     /// Inspect and look after the store
     #[command(subcommand)]
     Store(store::Command),
+    /// Grade an agent, or a file of its patches, and print its scores
+    Eval(Box<eval::Args>),
+    /// Print the scores of earlier runs
+    Scores(scores::Args),
+    /// Compare two runs, instance by instance
+    Compare(scores::CompareArgs),
+    /// Prove a split by grading its known answers
+    Selfcheck(selfcheck::Args),
+    #[command(hide = true)]
+    Bridge(bridge::Args),
     /// Write out the built-in pipeline, queries and rubrics to edit
     Init(init::Args),
     /// Print a completion script for a shell
@@ -112,6 +129,11 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Show(args) => show::execute(&global, &args),
         Command::Diff(args) => diff::execute(&global, &args),
         Command::Store(command) => store::execute(&global, &command),
+        Command::Eval(args) => eval::execute(&global, &args),
+        Command::Scores(args) => scores::execute(&global, &args),
+        Command::Compare(args) => scores::compare(&global, &args),
+        Command::Selfcheck(args) => selfcheck::execute(&global, &args),
+        Command::Bridge(args) => bridge::execute(&args),
         Command::Init(args) => init::execute(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Global, Workers};
+use crate::eval::demo;
 use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions, StageReport};
@@ -73,10 +74,15 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let pipeline = args.pipeline()?;
     let mut transaction = global.store()?.begin()?;
     let reports = pipeline::run(&pipeline, &mut transaction, &args.options(global)?)?;
+    let demo_scores = demo::scores(&pipeline.project, &mut transaction, args.options(global)?);
     let snapshot = transaction.commit("run")?;
     drop(transaction);
     print_funnel(&pipeline, &snapshot, &reports)?;
     print_unfinished(&reports);
+    if let Some(scores) = demo_scores? {
+        eprintln!("{}", demo::CAPTION);
+        output::print(&scores, Format::Table)?;
+    }
     Ok(())
 }
 

@@ -1,5 +1,24 @@
-//! Runs agents and grades their patches.
+//! Runs agents and grades patches.
+//!
+//! A [`Run`] becomes rows of `eval_requests`; `pipelines/eval.toml` takes those through the
+//! operators `agent` and `grade` to scores, which are SQL; [`ledger`] files them under the run's
+//! name. The self-check and the demo are runs whose patches are known answers.
 
+pub mod agent;
+pub mod demo;
+mod grade;
+pub mod ledger;
+pub mod predictions;
+mod run;
+pub mod scores;
+pub mod selfcheck;
+pub mod split;
+pub mod swebench;
+
+pub use self::run::{Grader, Run, Source, Start};
 use crate::pipeline::operator::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.operator("agent", agent::RunAgent::create);
+    registry.operator("grade", grade::Grade::create);
+}

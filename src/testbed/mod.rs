@@ -13,7 +13,8 @@ mod runners;
 pub mod sandbox;
 pub mod tree;
 
-pub use files::scratch;
+pub use files::{last_lines, scratch};
+pub use operators::RunTests;
 
 use crate::pipeline::operator::Registry;
 

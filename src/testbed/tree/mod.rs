@@ -1,6 +1,7 @@
 //! The files of one state: a commit, a patch or transplant on top of it, then another commit's tests.
 
 mod chosen;
+mod diff;
 mod files;
 mod guard;
 mod merge;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use git2::Repository;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::diff::diff;
 use self::files::Files;
 use self::guard::Guard;
 use crate::pipeline::operator::Registry;

@@ -1,0 +1,11 @@
+-- The instances that failed the self-check's `round`, in the form of the table `exclusions`.
+SELECT instance_id, concat('selfcheck_', first_value(check_name ORDER BY check_name <> 'gold', check_name)) AS reason,
+       string_agg(
+           concat(check_name, ': expected ', expected, '; found ', status, ', x = ' || round(x, 1),
+                  ', y = ' || round(y, 1), CASE WHEN NOT resolved THEN ', not resolved' END, ': ' || detail),
+           chr(10) ORDER BY check_name
+       ) AS detail
+FROM selfchecks
+WHERE round = {{ round }} AND NOT passed
+GROUP BY instance_id
+ORDER BY instance_id

@@ -1,0 +1,22 @@
+-- The trees in which a patch is graded: `own` has PR1's tests and `held_out` PR2's. Nothing here
+-- names the run, so a patch that any run has had graded is not graded again. Only a self-check
+-- has a `round`, which makes it run afresh.
+SELECT
+    t.request, state, t.start_sha AS source_sha, p.patch,
+    CASE WHEN is_three_way THEN pr2_base_sha END AS transplant_base_sha,
+    CASE WHEN is_three_way THEN pr2_head_sha END AS transplant_head_sha,
+    CASE WHEN start = 'pr2_base' THEN pr2_head_sha ELSE pr1_head_sha END AS restore_sha,
+    CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN pr2_base_sha END AS overlay_base_sha,
+    CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN pr2_head_sha END AS overlay_sha,
+    CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN overlay_form END AS overlay_form,
+    CASE WHEN state = 'own' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
+    environment, runner, round AS attempt, clone_path, synthetic,
+    -- If `kept_tests` break, the human's commit is run to see whether the patch is to blame.
+    CASE WHEN state = 'own' OR start = 'pr2_base' THEN kept_tests END AS kept_tests,
+    CASE WHEN start = 'pr2_base' THEN anticipation_test_files ELSE pr1_test_files END AS control_files,
+    control_tests
+FROM eval_tasks AS t
+JOIN eval_predictions AS p ON p.request = t.request
+CROSS JOIN (VALUES ('own'), ('held_out')) AS states (state)
+WHERE p.status IS NULL AND (state = 'held_out' OR mode = 'anticipate')
+ORDER BY state DESC, t.request

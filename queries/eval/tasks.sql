@@ -1,0 +1,52 @@
+-- What each request starts from and is graded on.
+--
+--   start      x_tests        y_tests                     kept_tests
+--   pr1_base   FAIL_TO_PASS   ANTICIPATION_FAIL_TO_PASS   PASS_TO_PASS
+--   pr2_base                  PR2_FAIL_TO_PASS            PR2_PASS_TO_PASS
+--   pr1_head                  ANTICIPATION_FAIL_TO_PASS
+WITH asked AS (
+    SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round,
+           r.patch AS submitted, i.*,
+           -- The known answer is PR1's head with PR2's fix carried back to it, where that applies.
+           (r.source = 'transplant' AND i.attainability IS DISTINCT FROM 'unknown')
+               OR (r.source = 'gold' AND r.start = 'pr1_head') AS is_transplant
+    FROM eval_requests AS r JOIN instances AS i ON i.instance_id = r.instance_id
+)
+SELECT
+    request, run, model, mode, start, source, instance_id, attempt, round,
+    repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
+    clone_path, synthetic, runner, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
+    pr1_test_files, anticipation_test_files,
+    CASE WHEN is_transplant OR start = 'pr1_head' THEN pr1_head_sha
+         WHEN start = 'pr2_base' THEN pr2_base_sha
+         ELSE pr1_base_sha END AS start_sha,
+    CASE WHEN start = 'pr2_base' THEN pr2_environment ELSE pr1_environment END AS environment,
+    CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END AS statement,
+    CASE WHEN is_transplant THEN ported_patch
+         WHEN source = 'empty' THEN ''
+         WHEN source NOT IN ('gold', 'transplant') THEN submitted
+         WHEN start = 'pr2_base' THEN anticipation_patch
+         ELSE patch END AS patch,
+    is_transplant AND ported_patch IS NULL AS is_three_way,
+    CASE WHEN start = 'pr1_base' THEN FAIL_TO_PASS END AS x_tests,
+    CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE ANTICIPATION_FAIL_TO_PASS END AS y_tests,
+    CASE start WHEN 'pr1_base' THEN PASS_TO_PASS WHEN 'pr2_base' THEN PR2_PASS_TO_PASS END AS kept_tests,
+    CASE WHEN start = 'pr2_base' THEN array_concat(PR2_FAIL_TO_PASS, PR2_PASS_TO_PASS)
+         ELSE array_concat(FAIL_TO_PASS, PASS_TO_PASS) END AS control_tests,
+    ANTICIPATION_FAIL_TO_PASS AS held_out_tests, attainable_tests,
+    -- Without a transplant's verdict, no state was run that would show what doing nothing earns.
+    CASE WHEN mode = 'direct' THEN 0.0
+         WHEN attainability IS NOT NULL
+         THEN 100.0 * cardinality(regression_tests) / nullif(cardinality(ANTICIPATION_FAIL_TO_PASS), 0)
+    END AS y_do_nothing,
+    CASE WHEN not_ready IS NOT NULL THEN not_ready
+         WHEN start = 'pr2_base' AND (pr2_environment IS NULL OR empty(PR2_FAIL_TO_PASS))
+         THEN 'it has no PR2_FAIL_TO_PASS or no environment for PR2; use --start pr1-head'
+         WHEN is_transplant AND attainability = 'unknown'
+         THEN 'it has no gold patch from this start: the fix does not apply to the head of PR1'
+         WHEN source = 'agent'
+          AND coalesce(CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END, '') = ''
+         THEN 'it has no statement'
+    END AS not_ready
+FROM asked
+ORDER BY request

@@ -1,0 +1,29 @@
+-- What the reader of a run's scores should know before believing them.
+WITH counted AS (
+    SELECT count(*) FILTER (WHERE status = 'harness_fault') AS faults,
+           min(concat(instance_id, ': ', detail)) FILTER (WHERE status = 'harness_fault') AS fault,
+           count(*) FILTER (WHERE status = 'missing') AS missing,
+           count(*) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crashes,
+           min(concat(agent_log, ': ', detail)) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crash,
+           count(*) FILTER (WHERE NOT empty(exposed_copies)) AS exposed,
+           min(exposed_copies[1]) AS copy
+    FROM eval_results
+)
+SELECT warning
+FROM (
+    SELECT unnest([
+        CASE WHEN faults > 0 THEN concat(
+            faults, ' result(s) have no score, through no fault of the agent, and are left out of the means; ',
+            '--retry-failed tries them again. The first is ', fault) END,
+        CASE WHEN missing > 0 THEN concat(
+            missing, ' prediction(s) are missing and score 0; --split and --only cover fewer instances') END,
+        CASE WHEN crashes > 0 THEN concat(
+            'the agent failed without changing anything ', crashes, ' time(s), which counts as an empty patch; ',
+            'another --run name starts it afresh. The first is in ', crash) END,
+        CASE WHEN exposed > 0 THEN concat(
+            'on ', exposed, ' instance(s) the agent could read another version of the project, such as ', copy,
+            '; see results.exposed_copies') END
+    ]) AS warning
+    FROM counted
+)
+WHERE warning IS NOT NULL

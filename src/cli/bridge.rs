@@ -1,0 +1,22 @@
+//! `foresight bridge`, which `eval` starts inside an agent's sandbox.
+
+use std::path::PathBuf;
+
+use crate::eval::agent::bridge;
+
+/// What a shell answers when it cannot start a command.
+const CANNOT_START: i32 = 126;
+
+#[derive(clap::Args)]
+pub struct Args {
+    sockets: PathBuf,
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub fn execute(args: &Args) -> ! {
+    std::process::exit(bridge::run(&args.sockets, &args.command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        CANNOT_START
+    }))
+}

@@ -1,0 +1,222 @@
+//! `foresight eval`
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{Global, Workers};
+use crate::error::usage;
+use crate::eval::agent::Agent;
+use crate::eval::split::{self, Split};
+use crate::eval::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
+use crate::pipeline::RunOptions;
+use crate::pipeline::project::Project;
+use crate::sql::output::{self, Format, printable};
+use crate::sql::{Session, template};
+use crate::store::Snapshot;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("patches").required(true).args(["predictions", "agent"]))]
+pub struct Args {
+    /// The name under which the results are kept; earlier results of that name are replaced
+    #[arg(long, value_name = "NAME", value_parser = run_name)]
+    run: String,
+    /// A SWE-bench predictions file, `gold` or `empty`; each further file is another attempt
+    #[arg(long, value_name = "FILE|gold|empty")]
+    predictions: Vec<String>,
+    /// Pass over predictions for ids that the store does not have
+    #[arg(long, conflicts_with = "agent")]
+    skip_unknown: bool,
+    /// A shell command that solves the task in $FORESIGHT_STATEMENT by editing its working directory
+    #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    agent: Option<String>,
+    /// `direct` gives the agent the later fix's own statement
+    #[arg(long, value_enum, default_value_t = Mode::Anticipate)]
+    mode: Mode,
+    /// Where direct mode starts [default: pr2-base]
+    #[arg(long, value_enum)]
+    start: Option<Start>,
+    /// The model's name in `results` [default: the file's, or the run's name]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    #[command(flatten)]
+    split: Split,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    grading: Grading,
+    #[command(flatten)]
+    agent_options: AgentOptions,
+}
+
+/// Flags of every command that grades.
+#[derive(clap::Args)]
+pub struct Grading {
+    /// Override a key of a stage of pipelines/eval.toml
+    #[arg(long = "set", value_name = "STAGE.KEY=VALUE")]
+    sets: Vec<String>,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Agent options")]
+#[group(multiple = true, conflicts_with = "predictions")]
+struct AgentOptions {
+    /// A URL or HOST[:PORT] that the agent may reach; it has no other network
+    #[arg(long = "endpoint", value_name = "URL")]
+    endpoints: Vec<String>,
+    /// An environment variable to pass in, and to remove from all that is kept
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
+    /// A file or folder that the agent may read, at the same path
+    #[arg(long = "mount", value_name = "PATH")]
+    mounts: Vec<PathBuf>,
+    /// The time limit of each turn
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// How often the agent tries each instance
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=999))]
+    attempts: u16,
+    /// `plain`, `edge-cases`, or a file with {{ statement }} in it
+    #[arg(long, value_name = "NAME|FILE", default_value = "plain")]
+    prompt: String,
+    /// Run the agent a second time, to review its own change
+    #[arg(long)]
+    self_review: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Mode {
+    Anticipate,
+    Direct,
+}
+
+/// The name becomes a folder's.
+fn run_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || " ._-+@:=,".contains(c));
+    match is_plain && name.starts_with(char::is_alphanumeric) && name.len() <= 100 {
+        true => Ok(name.to_owned()),
+        false => Err("use up to 100 letters, digits and ._-+@:=, starting with a letter or digit"),
+    }
+}
+
+impl Grading {
+    pub(super) fn grader(&self, global: &Global, agent: Option<Agent>) -> Result<Grader> {
+        let (context, retry_failed) = (global.context(&self.workers)?, self.workers.retry_failed);
+        Grader::new(
+            Project::current(),
+            RunOptions { context, until: None, retry_failed },
+            agent,
+            &self.sets,
+        )
+    }
+}
+
+impl Args {
+    fn start(&self) -> Result<Start> {
+        match (self.mode, self.start) {
+            (Mode::Direct, start) => Ok(start.unwrap_or(Start::Pr2Base)),
+            (Mode::Anticipate, None) => Ok(Start::Pr1Base),
+            (Mode::Anticipate, Some(_)) => {
+                Err(usage("--start belongs to direct mode", "add --mode direct"))
+            }
+        }
+    }
+
+    fn agent(&self) -> Option<Agent> {
+        let options = &self.agent_options;
+        self.agent.clone().map(|command| Agent {
+            command,
+            prompt: options.prompt.clone(),
+            self_review: options.self_review,
+            timeout: options.timeout,
+            endpoints: options.endpoints.clone(),
+            secrets: options.secrets.clone(),
+            mounts: options.mounts.clone(),
+        })
+    }
+
+    /// The patches, and the model that they name.
+    fn source(
+        &self,
+        snapshot: &Snapshot,
+        instances: &[String],
+    ) -> Result<(Source, Option<String>)> {
+        match &self.predictions[..] {
+            [] => {
+                return Ok((Source::Agent { attempts: self.agent_options.attempts.into() }, None));
+            }
+            [word] if word == "gold" => return Ok((Source::Gold, Some(word.clone()))),
+            [word] if word == "empty" => return Ok((Source::Empty, Some(word.clone()))),
+            _ => {}
+        }
+        let (known, covered) = (split::known(snapshot)?, BTreeSet::from_iter(instances));
+        let (mut files, mut models) = (Vec::new(), Vec::new());
+        for path in &self.predictions {
+            let read = predictions::read(Path::new(path), &known, self.skip_unknown)?;
+            let outside = read.patches.keys().filter(|id| !covered.contains(id)).count();
+            if outside > 0 {
+                eprintln!(
+                    "warning: {path}: {outside} prediction(s) lie outside the split, and are not graded; see --split"
+                );
+            }
+            files.push(read.patches);
+            models.extend(read.models);
+        }
+        if self.model.is_none() && models.iter().any(|model| *model != models[0]) {
+            eprintln!(
+                "warning: the predictions name several models; --model says which the run is filed under"
+            );
+        }
+        Ok((Source::Files(files), models.into_iter().next()))
+    }
+}
+
+pub fn execute(global: &Global, args: &Args) -> Result<()> {
+    let (start, store) = (args.start()?, global.store()?);
+    let grader = args.grading.grader(global, args.agent())?;
+    split::require_instances(&store.latest()?)?;
+    let mut transaction = store.begin()?;
+    let instances = args.split.instances(transaction.snapshot())?;
+    let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
+    let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
+    let run = Run { name: args.run.clone(), model, start, source, instances };
+
+    let settings = ledger::settings(&run, &grader, &args.split.condition());
+    let changed = ledger::changed_settings(transaction.snapshot(), &settings)?;
+    if !changed.is_empty() {
+        eprintln!(
+            "warning: run `{}` had other settings ({}); all its results are replaced",
+            run.name,
+            changed.join(", ")
+        );
+    }
+    grader.grade(&mut transaction, std::slice::from_ref(&run), None)?;
+    ledger::record(&mut transaction, &[settings])?;
+    let snapshot = transaction.commit("eval")?;
+    let reports = swebench::write(&snapshot, &run, store.dir())?;
+    drop(transaction);
+
+    output::print(
+        &scores::table(grader.project(), &snapshot, &[run.name], args.format)?,
+        args.format,
+    )?;
+    print_warnings(grader.project(), &snapshot)?;
+    eprintln!("SWE-bench reports are in {}", reports.display());
+    Ok(())
+}
+
+fn print_warnings(project: &Project, snapshot: &Snapshot) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Warning {
+        warning: String,
+    }
+    let query = template::load(project, "queries/eval/warnings.sql", &serde_json::json!({}))?;
+    for Warning { warning } in Session::over(snapshot)?.rows(&query)? {
+        eprintln!("warning: {}", printable(&warning));
+    }
+    Ok(())
+}

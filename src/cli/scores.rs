@@ -1,0 +1,46 @@
+//! `foresight scores` and `foresight compare`
+
+use anyhow::Result;
+
+use super::Global;
+use crate::eval::scores;
+use crate::pipeline::project::Project;
+use crate::sql::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The runs to show [default: all]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct CompareArgs {
+    /// The run to compare with
+    #[arg(value_name = "BASELINE")]
+    baseline: String,
+    /// The run whose lead over the baseline is shown
+    #[arg(value_name = "RUN")]
+    run: String,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn execute(global: &Global, args: &Args) -> Result<()> {
+    let snapshot = global.store()?.latest_with_tables()?;
+    output::print(
+        &scores::table(&Project::current(), &snapshot, &args.runs, args.format)?,
+        args.format,
+    )
+}
+
+pub fn compare(global: &Global, args: &CompareArgs) -> Result<()> {
+    let snapshot = global.store()?.latest_with_tables()?;
+    let runs = [args.baseline.clone(), args.run.clone()];
+    output::print(
+        &scores::compare(&Project::current(), &snapshot, &runs, args.format)?,
+        args.format,
+    )
+}
