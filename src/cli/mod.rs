@@ -1,17 +1,14 @@
 //! The command line: a file for each command, which only parses and prints.
 
-mod diff;
-mod init;
-mod plan;
-mod run;
-mod shell;
 mod bridge;
+mod diff;
 mod eval;
 mod init;
 mod plan;
 mod run;
 mod scores;
 mod selfcheck;
+mod shell;
 mod show;
 mod sql;
 mod store;
