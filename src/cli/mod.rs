@@ -3,8 +3,15 @@
 mod bridge;
 mod diff;
 mod eval;
+mod export;
+mod import;
+mod init;
 mod init;
 mod plan;
+mod plan;
+mod publish;
+mod report;
+mod run;
 mod run;
 mod scores;
 mod selfcheck;
@@ -91,6 +98,14 @@ enum Command {
     Selfcheck(selfcheck::Args),
     #[command(hide = true)]
     Bridge(bridge::Args),
+    /// Write one HTML page with the funnel, the scores and every chain
+    Report(report::Args),
+    /// Write the instances as a Hugging Face dataset, or as Harbor tasks
+    Export(export::Args),
+    /// Read a dataset's instances into the store, to query and grade
+    Import(import::Args),
+    /// Export to the Hugging Face Hub, in one commit
+    Publish(publish::Args),
     /// Write out the built-in pipeline, queries and rubrics to edit
     Init(init::Args),
     /// Print a completion script for a shell
@@ -131,6 +146,10 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Compare(args) => scores::compare(&global, &args),
         Command::Selfcheck(args) => selfcheck::execute(&global, &args),
         Command::Bridge(args) => bridge::execute(&args),
+        Command::Report(args) => report::execute(&global, &args),
+        Command::Export(args) => export::execute(&global, &args),
+        Command::Import(args) => import::execute(&global, &args),
+        Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

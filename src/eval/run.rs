@@ -119,6 +119,9 @@ impl Grader {
         runs: &[Run],
         round: Option<i64>,
     ) -> Result<Vec<StageReport>> {
+        let ids: Vec<&str> =
+            runs.iter().flat_map(|run| &run.instances).map(String::as_str).collect();
+        crate::publish::import::check_imported(self.project(), transaction, &self.options, &ids)?;
         let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch"];
         let numbers = ["request", "attempt", "round"];
         let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));

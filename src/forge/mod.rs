@@ -14,6 +14,7 @@ mod threads;
 mod tickets;
 mod trac;
 
+pub use self::threads::thread_columns;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

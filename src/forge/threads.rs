@@ -22,7 +22,7 @@ pub fn build_threads(settings: &Settings) -> Result<Box<dyn Source>> {
     Ok(Box::new(Threads(Switches::of(settings)?)))
 }
 
-fn thread_columns() -> Vec<Field> {
+pub fn thread_columns() -> Vec<Field> {
     let remark = || vec![text("author"), text("url"), timestamp("created_at"), text("body")];
     let comment =
         [vec![text("role"), text("kind"), int("number"), text("type")], remark()].concat();

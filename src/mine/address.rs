@@ -112,7 +112,7 @@ fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || "._-".contains(c)
 }
 
-fn is_owner_and_name(text: &str) -> bool {
+pub fn is_owner_and_name(text: &str) -> bool {
     text.split_once('/').is_some_and(|(owner, name)| {
         let is_part =
             |part: &str| part.chars().all(is_name_character) && !part.trim_matches('.').is_empty();

@@ -4,9 +4,9 @@
 //! on the commit and its ancestors. All that depends on the tip ([`changes`], [`edges`]) is derived
 //! from those facts on every run, so a force push needs no special case.
 
-mod address;
+pub mod address;
 mod changes;
-mod clone;
+pub mod clone;
 mod edges;
 mod history;
 mod landing;

@@ -3,9 +3,9 @@
 #![allow(dead_code)]
 
 mod engine;
+mod forge;
 mod reward_sets;
 mod sample;
 mod sql;
 mod store;
-mod forge;
 mod support;

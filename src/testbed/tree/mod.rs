@@ -21,6 +21,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use self::diff::diff;
 use self::files::Files;
 use self::guard::Guard;
+pub use self::guard::is_runner_configuration;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

@@ -1,0 +1,24 @@
+{# Shared by queries/reports. #}
+
+{# The rows of `instances` that an export puts in `split`: test or verified; `exported` is both, and `all` is every row. #}
+{% macro rows_of(split) -%}
+(SELECT * FROM instances WHERE
+{%- if split == "all" %} true
+{%- elif split == "exported" %} NOT empty(splits)
+{%- elif split in ["test", "verified"] %} array_has(splits, {{ split }})
+{%- else %} CAST({{ "split is test, verified, exported or all, not " ~ split }} AS BOOLEAN)
+{%- endif %})
+{%- endmacro %}
+
+{# `column` as a label, with a word for null. #}
+{% macro label(column) -%}
+coalesce(CAST({{ column | safe }} AS VARCHAR), 'unlabelled')
+{%- endmacro %}
+
+{# Aggregates that turn the rows of the macro `scores` into counts, and three columns for each metric. #}
+{% macro side_by_side(metrics) -%}
+max(instances) AS instances, max(tasks) AS tasks, max(faults) AS faults
+{%- for metric in metrics %}{% for column, suffix in [["value", ""], ["low", "_low"], ["high", "_high"]] %},
+round(max(CASE WHEN metric = {{ metric }} THEN {{ column | safe }} END), 1) AS {{ (metric ~ suffix) | identifier }}
+{%- endfor %}{% endfor %}
+{%- endmacro %}

@@ -1,0 +1,59 @@
+-- One row for each chain: the mined one if it is gradeable, else the imported one, else the one
+-- exported earlier. `splits` names the splits of an export that hold it.
+{% set kept_when_reused = [
+  "problem_statement", "pr2_problem_statement", "statement_writer", "clarity_score", "pr1_code",
+  "pr1_code_original", "pr1_spec_repaired", "pr2_spec_code", "pr2_spec_repaired", "fairness", "fairness_judges",
+  "leaked_names", "eval_ready", "docker_image", "image_tier", "imported_from",
+] -%}
+{% set lists = [
+  "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS",
+  "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
+  "p2p_excluded_gold_fail", "fairness_judges", "leaked_names", "cve_ids", "ghsa_ids",
+] -%}
+WITH
+-- A mined chain that an imported split also has is reused: it keeps its published statements, so
+-- that earlier results still hold for it, and with them the verdicts on them.
+mined AS (
+  SELECT m.* REPLACE (
+    {% for column in kept_when_reused -%}
+    CASE
+      WHEN i.problem_statement IS DISTINCT FROM m.problem_statement AND i.problem_statement IS NOT NULL
+      THEN i.{{ column | identifier }} ELSE coalesce(m.{{ column | identifier }}, i.{{ column | identifier }})
+    END AS {{ column | identifier }},
+    {% endfor -%}
+    coalesce('reused:' || i.splits[1], m.provenance) AS provenance,
+    m.in_sample OR coalesce(i.in_sample, false) AS in_sample,
+    coalesce(i.verified, false) OR m.verified AND coalesce(i.problem_statement = m.problem_statement, true) AS verified,
+    CASE
+      WHEN m.verified AND coalesce(i.problem_statement = m.problem_statement, true) THEN ['test', 'verified']
+      WHEN m.in_sample THEN array_sort(array_union(['test'], coalesce(i.splits, {{ [] }})))
+      ELSE i.splits
+    END AS splits
+  )
+  FROM mined_instances m
+  LEFT JOIN imported_instances i ON i.instance_id = m.instance_id AND starts_with(m.base_commit, i.base_commit)
+  WHERE m.gradeable
+),
+chosen AS (
+  SELECT * FROM mined
+  UNION ALL BY NAME
+  SELECT * FROM imported_instances WHERE instance_id NOT IN (SELECT instance_id FROM mined_instances WHERE gradeable)
+  UNION ALL BY NAME
+  SELECT * FROM mined_instances WHERE NOT gradeable AND instance_id NOT IN (SELECT instance_id FROM imported_instances)
+),
+judged_again AS (
+  SELECT c.*, c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for, old.splits AS exported_in
+  FROM chosen c
+  LEFT JOIN (SELECT instance_id, min(reason) AS reason FROM excluded_instances GROUP BY 1) x ON x.instance_id = c.instance_id
+  LEFT JOIN exported_instances old ON old.instance_id = c.instance_id
+)
+SELECT * EXCLUDE (stands, struck_for, exported_in) REPLACE (
+  {% for column in lists %}coalesce({{ column | identifier }}, {{ [] }}) AS {{ column | identifier }},
+  {% endfor -%}
+  stands AS gradeable, stands AS fully_gradeable, NOT stands AS excluded,
+  coalesce(exclusion_reason, struck_for) AS exclusion_reason,
+  in_sample AND stands AS in_sample, verified AND stands AS verified,
+  coalesce(CASE WHEN stands OR imported THEN splits ELSE exported_in END, {{ [] }}) AS splits
+)
+FROM judged_again
+ORDER BY instance_id

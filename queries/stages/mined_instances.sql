@@ -1,0 +1,49 @@
+-- Every gradeable chain, and every chain that was exported once and is gradeable no more.
+SELECT
+  e.instance_id, e.repo, e.pr1_base_sha AS base_commit, e.pr1_base_sha AS environment_setup_commit,
+  s.problem_statement, s.problem_statement_raw, pr1.patch, pr1.test_patch, e.FAIL_TO_PASS, e.PASS_TO_PASS,
+  pr2.patch AS anticipation_patch, pr2.test_patch AS anticipation_test_patch, e.ANTICIPATION_FAIL_TO_PASS,
+  s.pr2_problem_statement, s.pr2_problem_statement_raw, e.PR2_FAIL_TO_PASS, e.PR2_PASS_TO_PASS,
+  e.pr1_test_files, e.anticipation_test_files, e.overlay_form,
+  e.attainability, e.attainable_tests, e.regression_tests, e.flaky_tests, e.p2p_excluded_gold_fail, e.ported_patch,
+  c.earlier_pr, c.later_pr, e.pr1_base_sha, e.pr1_head_sha, e.pr2_base_sha, e.pr2_head_sha,
+  c.created_at, c.pr2_created_at, CAST(c.gap_days AS BIGINT) AS gap_days,
+  coalesce(e.language, c.language) AS language, e.runner, e.install_cmd, e.test_cmd, e.platform,
+  e.pr1_environment, e.pr2_environment, '/testbed' AS repo_path,
+  true AS gradeable, true AS fully_gradeable, false AS excluded, l.eval_ready,
+  l.quality, j.eligibility_judge, j.attribution, j.attribution_judge,
+  s.statement_writer, s.clarity_score, s.pr1_code, s.pr1_code_original, s.pr1_spec_repaired,
+  s.pr2_spec_code, s.pr2_spec_repaired, s.fairness, s.fairness_judges, s.leaked_names,
+  l.severity, l.impact, l.reach, l.reach_estimated, l.failure_mode, l.trigger_path, l.mechanism, l.security,
+  l.difficulty, l.pr1_difficulty, l.pr1_task_type,
+  c.mining_category, c.mining_evidence, t.pr_comments, t.linked_issues, t.cve_ids, t.ghsa_ids,
+  r.license, CASE WHEN r.url LIKE 'http%' THEN r.url END AS repo_url, 'mined' AS provenance, sample.stratum,
+  r.clone_path, r.synthetic, false AS imported,
+  coalesce(sample.kept, false) AS in_sample, coalesce(sample.kept AND l.verified, false) AS verified
+FROM executable e
+JOIN candidates c ON c.instance_id = e.instance_id
+JOIN judged j ON j.instance_id = e.instance_id
+JOIN repositories r ON r.repo = e.repo
+JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
+JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id
+LEFT JOIN statement s ON s.instance_id = e.instance_id
+LEFT JOIN labels l ON l.instance_id = e.instance_id
+LEFT JOIN threads t ON t.instance_id = e.instance_id
+LEFT JOIN sample ON sample.instance_id = e.instance_id
+WHERE e.gradeable
+
+UNION ALL BY NAME
+
+SELECT old.* REPLACE (
+  false AS gradeable,
+  coalesce(e.exclusion_reason, j.reason, c.reason, 'no_longer_mined') AS exclusion_reason
+)
+FROM exported_instances old
+LEFT JOIN executable e ON e.instance_id = old.instance_id
+LEFT JOIN judged j ON j.instance_id = old.instance_id
+LEFT JOIN candidates c ON c.instance_id = old.instance_id
+WHERE NOT old.imported AND NOT coalesce(e.gradeable, false)
+  -- The demo leaves no trace in a store that has moved on to real repositories.
+  AND (NOT old.synthetic OR c.instance_id IS NOT NULL)
+
+ORDER BY instance_id

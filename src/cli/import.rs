@@ -1,0 +1,64 @@
+//! `foresight import`
+
+use anyhow::Result;
+
+use super::{Global, Workers};
+use crate::error::{suggest, usage};
+use crate::pipeline::RunOptions;
+use crate::pipeline::project::Project;
+use crate::publish::import::{Import, check_imported, name_sources};
+use crate::sql::output::{self, Format};
+use crate::sql::{Query, Session};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a Parquet or JSON Lines file, or a dataset on the Hub as OWNER/NAME[@REVISION]
+    source: String,
+    /// Take only this split; for a single file, the split that it holds
+    #[arg(long, value_name = "NAME")]
+    split: Option<String>,
+    /// Where a repository of the rows is, if not at their `repo_url` or on GitHub
+    #[arg(long = "repo", value_name = "[OWNER/NAME=]SOURCE")]
+    repos: Vec<String>,
+    /// Clone, install and run the gold patches now; otherwise `eval` does, for the rows it grades
+    #[arg(long)]
+    check: bool,
+    /// Drop all rows that were imported before
+    #[arg(long)]
+    replace: bool,
+    /// Leave out the rows that cannot be read, instead of refusing all
+    #[arg(long)]
+    skip_bad_rows: bool,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+const SUMMARY: &str = "
+    SELECT imported_from AS source, repo, count(*) AS instances,
+           CASE WHEN excluded THEN 'excluded' WHEN NOT imported THEN 'mined here too, and reused'
+                ELSE coalesce(split_part(not_ready, ':', 1), 'gold passes') END AS state
+    FROM instances WHERE imported_from IS NOT NULL GROUP BY 1, 2, 4 ORDER BY 1, 2, 4";
+
+pub fn execute(global: &Global, args: &Args) -> Result<()> {
+    let (project, store) = (Project::current(), global.store()?);
+    let import = Import::read(&args.source, args.split.as_deref(), args.skip_bad_rows)?;
+    let mut transaction = store.begin()?;
+    let repos: Vec<&str> = import.rows.values().filter_map(|row| row["repo"].as_str()).collect();
+    for named in name_sources(&mut transaction, &args.repos)? {
+        if !repos.iter().any(|repo| repo.eq_ignore_ascii_case(&named)) {
+            let hint = format!("write it as OWNER/NAME=SOURCE; {}", suggest(&named, &repos));
+            return Err(usage(format!("--repo: no row is of the repository {named}"), hint));
+        }
+    }
+    import.store(&project, &mut transaction, args.replace)?;
+    let mut snapshot = transaction.commit("import")?;
+    eprintln!("Imported {} instance(s).", import.rows.len());
+    if args.check {
+        let context = global.context(&args.workers)?;
+        let options = RunOptions { context, until: None, retry_failed: args.workers.retry_failed };
+        let ids: Vec<&str> = import.rows.keys().map(String::as_str).collect();
+        check_imported(&project, &mut transaction, &options, &ids)?;
+        snapshot = transaction.commit("import")?;
+    }
+    output::print(&Session::over(&snapshot)?.query(&Query::new("summary", SUMMARY))?, Format::Table)
+}

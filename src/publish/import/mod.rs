@@ -1,0 +1,104 @@
+//! Reads a dataset in the card's columns into the store, whoever wrote it.
+
+mod check;
+mod commits;
+mod files;
+mod instance;
+mod values;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+pub use self::check::{check_imported, name_sources};
+pub use self::commits::FindCommits;
+use self::files::Source;
+use super::recorded::{self, IMPORTED, OWNER};
+use super::split::by_id;
+use super::{columns, listed, text_of};
+use crate::error::problem;
+use crate::pipeline::project::Project;
+use crate::store::Transaction;
+use crate::table::{Row, Table};
+
+/// The rows of one dataset, by id.
+pub struct Import {
+    origin: String,
+    pub rows: BTreeMap<String, Row>,
+}
+
+impl Import {
+    /// `source` is a folder, a file or a dataset on the Hub. Unless told to `skip_bad_rows`, one
+    /// bad row refuses all: a split that is short of rows gives other scores.
+    pub fn read(source: &str, only_split: Option<&str>, skip_bad_rows: bool) -> Result<Self> {
+        let Source { origin, files } = files::read(source, only_split)?;
+        let mut rows: BTreeMap<String, Row> = BTreeMap::new();
+        let (mut places, mut faults) = (BTreeMap::new(), Vec::new());
+        for file in &files {
+            for (place, given) in &file.rows {
+                let row = match instance::convert(given, file.split, &origin) {
+                    Ok(row) => row,
+                    Err(why) => {
+                        faults.push(format!("{place}: {why}"));
+                        continue;
+                    }
+                };
+                let id = text_of(&row, "instance_id").to_owned();
+                if let Some(first) = places.insert((file.split, id.clone()), place) {
+                    faults.push(format!("{place}: duplicate instance_id `{id}`, also at {first}"));
+                } else if let Some(earlier) = rows.remove(&id) {
+                    rows.insert(id, in_both_splits(earlier, row));
+                } else {
+                    rows.insert(id, row);
+                }
+            }
+        }
+        let (count, list) = (faults.len(), listed(faults.into_iter()));
+        if count > 0 && (rows.is_empty() || !skip_bad_rows) {
+            return Err(problem(
+                format!("{count} row(s) cannot be imported, so none was:{list}"),
+                "mend them, or leave them out with --skip-bad-rows",
+            ));
+        } else if count > 0 {
+            eprintln!("warning: {count} row(s) are left out:{list}");
+        } else if rows.is_empty() {
+            return Err(problem(format!("{source}: no rows"), "name a dataset that has some"));
+        }
+        Ok(Self { origin, rows })
+    }
+
+    /// Adds the rows to `instances`. With `replace`, all that was imported before goes.
+    pub fn store(
+        &self,
+        project: &Project,
+        transaction: &mut Transaction,
+        replace: bool,
+    ) -> Result<()> {
+        let earlier = recorded::read_or_empty(transaction.snapshot(), IMPORTED, columns::fields())?;
+        let mut all = if replace { BTreeMap::new() } else { by_id(&earlier)? };
+        for (id, row) in &self.rows {
+            let old = all.insert(id.clone(), row.clone());
+            let from = old.as_ref().map(|old| text_of(old, "imported_from"));
+            if let Some(from) = from.filter(|from| *from != self.origin) {
+                eprintln!("warning: {id} replaces the row imported from {from}");
+            }
+        }
+        let all: Vec<Row> = all.into_values().collect();
+        transaction.put(IMPORTED, OWNER, &Table::from_rows(columns::fields(), &all)?)?;
+        recorded::refresh_instances(project, transaction)
+    }
+}
+
+/// The verified row is the one that was judged more strictly; the other fills its gaps.
+fn in_both_splits(one: Row, other: Row) -> Row {
+    let is_verified = one["splits"] == json!(["verified"]);
+    let (mut verified, test) = if is_verified { (one, other) } else { (other, one) };
+    for (column, value) in test.into_iter().filter(|(column, _)| column != "exclusion_reason") {
+        if verified.get(&column).is_none_or(Value::is_null) {
+            verified.insert(column, value);
+        }
+    }
+    verified.insert("splits".to_owned(), json!(["test", "verified"]));
+    verified
+}
