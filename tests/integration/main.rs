@@ -4,6 +4,8 @@
 
 mod engine;
 mod forge;
+mod environments;
+mod pytest_runner;
 mod reward_sets;
 mod sample;
 mod sql;

@@ -1,5 +1,6 @@
 //! Runs the binary as a user would, each test in a directory of its own.
 
+pub mod bed;
 mod repo;
 
 use std::ffi::OsStr;

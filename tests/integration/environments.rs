@@ -1,0 +1,211 @@
+//! Environments inferred from small repositories, with the real uv and package index.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::bed::{Bed, PYPROJECT};
+use crate::support::{assert_contains, succeed};
+
+const IMPORTS_PKG: (&str, &str) = ("tests/test_it.py", "import pkg\ndef test_ok():\n    pass\n");
+
+fn lock(environment: &Value) -> Vec<&str> {
+    environment["lock"].as_str().unwrap_or_else(|| panic!("{environment:#}")).lines().collect()
+}
+
+fn infer(bed: &Bed, shas: &[&str], keys: &str) -> Vec<Value> {
+    let states: Vec<_> = shas.iter().map(|sha| (*sha, &[IMPORTS_PKG.0][..], None)).collect();
+    bed.write_pipeline(&states, keys, "");
+    bed.workspace.ok(["run", "bed.toml", "--until", "environments"]);
+    bed.environments()
+}
+
+#[test]
+fn the_checkout_is_imported_with_its_metadata_scripts_and_version_file() {
+    let bed = Bed::new();
+    // `six` is on the index too, and python-dateutil depends on it.
+    let pyproject = r#"
+[build-system]
+requires = ["setuptools", "setuptools_scm"]
+
+[project]
+name = "six"
+dynamic = ["version"]
+optional-dependencies = { test = ["python-dateutil"] }
+scripts = { greet = "six:greet" }
+entry-points = { pytest11 = { own = "six.plugin" } }
+
+[tool.setuptools_scm]
+write_to = "src/six/_version.py"
+"#;
+    let tests = r#"
+import importlib.metadata, subprocess
+import six
+
+def test_checkout():
+    assert six.__file__ == "/testbed/src/six/__init__.py"
+
+def test_version():
+    assert six.version == importlib.metadata.version("six") == "2.5"
+
+def test_script():
+    assert subprocess.check_output(["greet"], cwd="/") == b"hello\n"
+
+def test_plugin(own_fixture):
+    pass
+"#;
+    let sha = bed.repo.commit(
+        "Start",
+        &[
+            ("pyproject.toml", pyproject),
+            (
+                "src/six/__init__.py",
+                "from ._version import version\ndef greet():\n    print('hello')\n",
+            ),
+            ("src/six/plugin.py", "import pytest\n@pytest.fixture\ndef own_fixture():\n    pass\n"),
+            ("tests/test_it.py", tests),
+        ],
+    );
+    bed.repo.git(&["tag", "v2.5"]);
+    bed.repo.commit("Later", &[]);
+    bed.repo.git(&["tag", "v3.0"]);
+    bed.assert_passes(&bed.run(&[(&sha, &["tests/test_it.py"], None)], "", "")[0], 4);
+    let environment = &bed.environments()[0];
+    assert!(lock(environment).iter().all(|pin| !pin.starts_with("six==")), "{environment:#}");
+}
+
+#[test]
+fn test_requirements_are_found_wherever_they_are_declared() {
+    let toml = |rest: &str| format!("{PYPROJECT}{rest}");
+    let extra =
+        toml("optional-dependencies = { a = ['idna<3'], docs = ['x'], tests = ['pkg[a]'] }");
+    let group =
+        toml("[dependency-groups]\na = ['idna<3']\ndev = ['ruff', { include-group = 'a' }]");
+    let poetry = toml("[tool.poetry.group.test.dependencies]\nidna = '^2'");
+    let setup = "from setuptools import setup\nsetup(name='pkg', tests_require=['idna<3'])";
+    let saved_on_windows =
+        "\u{feff}-r ../base.in # all\r\nsphinx\r\ngit+https://a.invalid/b.git\r\n";
+    let cases: [&[(&str, &str)]; 6] = [
+        &[("pyproject.toml", &extra)],
+        &[("pyproject.toml", &group)],
+        &[("pyproject.toml", &poetry), ("poetry.lock", "name = \"idna\"\nversion = \"2.10\"\n")],
+        &[("setup.py", setup)],
+        &[("requirements/test.txt", saved_on_windows), ("base.in", "idna==2.10 \\\n --hash=a:b")],
+        &[("tox.ini", "[testenv]\ndeps =\n    old: idna<2\n    idna<3\n    pytest-cov\n")],
+    ];
+    let bed = Bed::new();
+    let commit = |files: &[(&str, &str)]| {
+        bed.repo.git(&["rm", "-rq", "--ignore-unmatch", "."]);
+        bed.repo.set_time(1_709_251_200);
+        bed.repo.commit("Declare", &[&[("pkg/__init__.py", ""), IMPORTS_PKG], files].concat())
+    };
+    let shas = cases.map(commit);
+    let environments = infer(&bed, &shas.each_ref().map(String::as_str), "");
+    for environment in &environments {
+        let expected =
+            ["idna==2.10", "iniconfig==2.0.0", "packaging==23.2", "pluggy==1.4.0", "pytest==8.0.2"];
+        assert_eq!(lock(environment), expected, "{environment:#}");
+        assert_eq!(environment["environment_id"], environments[0]["environment_id"]);
+    }
+}
+
+#[test]
+fn each_commit_gets_the_interpreter_and_packages_of_its_day() {
+    let bed = Bed::new();
+    let setup = "from setuptools import setup\nsetup(name='pkg', packages=['pkg'])";
+    bed.repo.set_time(1_538_400_000);
+    let old = bed.repo.commit("2018", &[("setup.py", setup), ("pkg/__init__.py", ""), IMPORTS_PKG]);
+    bed.repo.set_time(1_709_251_200);
+    let new = bed.repo.commit("2024", &[]);
+    let environments = infer(&bed, &[&old, &new], "");
+    assert_ne!(environments[0]["interpreter"], environments[1]["interpreter"]);
+    assert!(lock(&environments[0]).contains(&"pytest==3.8.1"), "{:#}", environments[0]);
+    assert!(lock(&environments[1]).contains(&"pytest==8.0.2"));
+    assert_contains(environments[0]["environment"].as_str().unwrap(), &[r#""name":"pkg""#]);
+}
+
+#[test]
+fn the_next_recipe_is_tried_and_a_hopeless_commit_gets_its_reason() {
+    let bed = Bed::new();
+    let mendable = bed.commit_package(&[IMPORTS_PKG, ("requirements-dev.txt", "pytest==0.0.1")]);
+    let impossible = format!("{PYPROJECT}dependencies = ['idna==0.0.0.1']");
+    let hopeless = bed.repo.commit("Break", &[("pyproject.toml", &impossible)]);
+    let environments = infer(&bed, &[&mendable, &hopeless], "");
+    assert_contains(&environments[0]["recipe"].to_string(), &["unpinned"]);
+    assert_contains(&environments[0]["tried"].to_string(), &["pytest==0.0.1"]);
+    assert_eq!(environments[1]["status"], "rejected");
+    assert_eq!(environments[1]["reason"], "install_failed");
+    assert_contains(&bed.log(&environments[1]), &["idna==0.0.0.1"]);
+}
+
+#[test]
+fn a_recipe_can_be_overridden_for_a_range_of_dates() {
+    let bed = Bed::new();
+    let tests =
+        "import os\ndef test_built():\n    assert open('built').read() == os.environ['MODE']\n";
+    let before = bed.commit_package(&[("test_it.py", tests)]);
+    let within = bed.repo.commit("The next day", &[]);
+    let keys = |since: &str| {
+        format!(
+            "[[stage.environments.recipes]]\nrepo = 'synthetic/bed'\nsince = {since}\n\
+             add = ['pytest<8']\nbuild = 'printf fast > built'\nvariables = {{ MODE = 'fast' }}"
+        )
+    };
+    let states = [(&*before, &["test_it.py"][..], None), (&*within, &["test_it.py"][..], None)];
+    let runs = bed.run(&states, &keys("2024-03-02"), "");
+    assert_eq!(runs[0]["tests"][0]["outcome"], "failed");
+    bed.assert_passes(&runs[1], 1);
+    assert!(lock(&bed.environments()[1]).contains(&"pytest==7.4.4"));
+
+    bed.write_pipeline(&states, &keys("'March'"), "");
+    assert_contains(&bed.workspace.fails(["run", "bed.toml"]), &["March", "2021-12-31"]);
+}
+
+#[test]
+fn an_environment_is_rebuilt_from_its_value_when_the_cache_is_gone() {
+    let bed = Bed::new();
+    let sha = bed.commit_package(&[IMPORTS_PKG]);
+    let environment = infer(&bed, &[&sha], "").remove(0);
+    assert!(!environment["environment"].as_str().unwrap().contains("\"/"), "{environment:#}");
+    let cache = bed.workspace.path("empty-cache");
+    succeed(bed.workspace.command().env("FORESIGHT_CACHE", &cache).args(["run", "bed.toml"]));
+    bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
+    assert_eq!(fs::read_dir(cache.join("scratch")).unwrap().count(), 0);
+}
+
+#[test]
+fn build_code_sees_no_secret_and_writes_only_its_tree() {
+    let bed = Bed::new();
+    let outside = bed.workspace.write("outside", "untouched");
+    let setup = format!(
+        "import os, setuptools\nseen = 'BED_TOKEN' in os.environ or os.path.exists({outside:?})\n\
+         setuptools.setup(name='pkg', version='1.%d' % seen, packages=['pkg'])"
+    );
+    let sha =
+        bed.repo.commit("Start", &[("setup.py", &setup), ("pkg/__init__.py", ""), IMPORTS_PKG]);
+    bed.write_pipeline(&[(&sha, &[IMPORTS_PKG.0], None)], "", "");
+    let args = ["run", "bed.toml", "--until", "environments"];
+    succeed(bed.workspace.command().env("BED_TOKEN", "made-up").args(args));
+    let environment = &bed.environments()[0]["environment"];
+    assert_contains(environment.as_str().unwrap(), &[r#""version":"1.0""#]);
+}
+
+#[test]
+fn extensions_are_compiled_from_each_states_own_source() {
+    let bed = Bed::new();
+    let setup = "from setuptools import Extension, setup\n\
+                 setup(name='pkg', packages=['pkg'], ext_modules=[Extension('pkg.c', ['c.c'])])";
+    let source = "int value(void) { return 1; }\n";
+    let tests = "import ctypes, glob\n\
+                 def test_two():\n    assert ctypes.CDLL(glob.glob('pkg/c*.so')[0]).value() == 2\n";
+    let files =
+        [("setup.py", setup), ("pkg/__init__.py", ""), ("c.c", source), ("test_c.py", tests)];
+    let sha = bed.repo.commit("Start", &files);
+    let patch =
+        |to| format!("--- a/c.c\n+++ b/c.c\n@@ -1 +1 @@\n-{source}+{}", source.replace('1', to));
+    let (fixed, broken) = (patch("2"), patch("?"));
+    let states = [&fixed, &broken].map(|patch| (&*sha, &["test_c.py"][..], Some(&**patch)));
+    let runs = bed.run(&states, "", "");
+    bed.assert_passes(&runs[0], 1);
+    assert_eq!(runs[1]["state_status"], "build_failed");
+}
