@@ -209,3 +209,37 @@ fn extensions_are_compiled_from_each_states_own_source() {
     bed.assert_passes(&runs[0], 1);
     assert_eq!(runs[1]["state_status"], "build_failed");
 }
+
+#[test]
+fn an_index_that_is_down_is_a_failure_to_retry_and_no_answer() {
+    let bed = Bed::new();
+    let sha = bed.commit_package(&[IMPORTS_PKG]);
+    bed.write_pipeline(&[(&sha, &[IMPORTS_PKG.0], None)], "", "");
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let index = format!("http://{}/simple", server.server_addr());
+    std::thread::spawn(move || {
+        for request in server.incoming_requests() {
+            let _ = request.respond(tiny_http::Response::empty(503));
+        }
+    });
+    let mut command = bed.workspace.command();
+    command.env("FORESIGHT_CACHE", bed.workspace.path("cache")).env("UV_DEFAULT_INDEX", index);
+    succeed(command.args(["run", "bed.toml", "--until", "environments"]));
+    let environment = &bed.environments()[0];
+    assert_eq!(environment["status"], "failed", "{environment:#}");
+}
+
+#[test]
+fn a_missing_uv_is_fetched_from_the_index() {
+    let bed = Bed::new();
+    let sha = bed.commit_package(&[IMPORTS_PKG]);
+    bed.write_pipeline(&[(&sha, &[IMPORTS_PKG.0], None)], "", "");
+    let cache = bed.workspace.path("cache");
+    let mut command = bed.workspace.command();
+    command.env("FORESIGHT_CACHE", &cache).env("PATH", bed.workspace.path("nothing"));
+    succeed(
+        command.env("FORESIGHT_BWRAP", which::which("bwrap").unwrap()).args(["run", "bed.toml"]),
+    );
+    bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
+    assert!(cache.join("tools").exists());
+}

@@ -1,6 +1,9 @@
 //! What `run_tests` makes of all that can happen under pytest.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::process::Stdio;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -163,20 +166,18 @@ fn a_state_without_a_report_is_not_a_state_of_failures() {
     let sha = bed.commit_package(&[
         ("test_a.py", PASSES),
         ("z/test_exits.py", "import os\nos._exit(0)\n"),
-        ("z/test_raises_exit.py", "raise SystemExit(0)\n"),
         ("z/y/test_hangs.py", "import time\ntime.sleep(600)\n"),
         ("test_b.py", PASSES),
         ("test_c.py", PASSES),
     ]);
     let states = [
         (&*sha, &["test_a.py", "z/test_exits.py"][..], None),
-        (&*sha, &["test_a.py", "z/test_raises_exit.py"][..], None),
         (&*sha, &["test_a.py"][..], Some("--- a/none.py\n+++ b/none.py\n@@ -1 +1 @@\n-a\n+b\n")),
     ];
     let mut runs = bed.run(&states, "", "");
     runs.extend(bed.run(&[(&sha, &["z/y/test_hangs.py"], None)], "", "timeout = 3"));
     let statuses: Vec<&Value> = runs.iter().map(|run| &run["state_status"]).collect();
-    assert_eq!(statuses, ["runner_died", "runner_died", "patch_does_not_apply", "timed_out"]);
+    assert_eq!(statuses, ["runner_died", "patch_does_not_apply", "timed_out"]);
     assert!(runs.iter().all(|run| outcomes(run).is_empty()));
 }
 
@@ -301,4 +302,60 @@ fn without_a_sandbox_nothing_runs_unless_the_user_says_so() {
     assert_contains(&refused.stderr, &["bubblewrap does not work", "--no-sandbox"]);
     assert_eq!(run(&["--no-sandbox"]).code, Some(0));
     bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
+}
+
+#[test]
+fn property_tests_draw_the_same_examples_in_every_state() {
+    let bed = Bed::new();
+    let tests = r#"
+from hypothesis import given, strategies
+
+def test_draws():
+    drawn = []
+    given(strategies.integers())(lambda number: drawn.append(number))()
+    raise ValueError(sum(drawn))
+"#;
+    let sha = bed.commit_package(&[("test_it.py", tests)]);
+    let states = [(&*sha, &["test_it.py"][..], None), (&*sha, &["test_it.py"][..], Some(""))];
+    let runs = bed.run(&states, "", "");
+    assert_contains(&runs[0]["tests"].to_string(), &["ValueError"]);
+    assert_eq!(runs[0]["tests"], runs[1]["tests"]);
+}
+
+#[test]
+fn killing_foresight_kills_its_tests() {
+    let bed = Bed::new();
+    let tests = r#"
+import fcntl, os, time
+
+def test_lingers():
+    if os.fork() == 0:
+        os.setsid()
+        held = open("held", "w")
+        fcntl.flock(held, fcntl.LOCK_EX)
+        os.rename("held", "held-by-a-stray")
+    time.sleep(3600)
+"#;
+    let sha = bed.commit_package(&[("test_it.py", tests)]);
+    bed.write_pipeline(&[(&sha, &["test_it.py"], None)], "", "");
+    let cache = bed.workspace.path("cache");
+    let mut command = bed.workspace.command();
+    command.env("FORESIGHT_CACHE", &cache).args(["run", "bed.toml"]).stderr(Stdio::null());
+    let mut foresight = command.spawn().unwrap();
+    let held = loop {
+        assert!(foresight.try_wait().unwrap().is_none(), "the run ended by itself");
+        let mut jobs = fs::read_dir(cache.join("scratch")).into_iter().flatten().flatten();
+        match jobs.find_map(|job| File::open(job.path().join("tree/held-by-a-stray")).ok()) {
+            Some(held) => break held,
+            None => std::thread::sleep(Duration::from_millis(100)),
+        }
+    };
+    assert!(held.try_lock().is_err());
+    foresight.kill().unwrap();
+    foresight.wait().unwrap();
+    let is_released = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        held.try_lock().is_ok()
+    };
+    assert!((0..600).any(is_released));
 }

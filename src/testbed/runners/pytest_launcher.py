@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -96,7 +97,25 @@ def outcome_of(report: Any) -> str:
     return "passed"
 
 
-def make_plugin(pytest: Any, channel: Channel, finished: "set[str]") -> object:
+def mentions_hypothesis(path: str) -> bool:
+    with suppress(OSError), open(os.path.join(TREE, path), "rb") as file:
+        return b"hypothesis" in file.read()
+    return False
+
+
+def steady_hypothesis() -> None:
+    """Draws the same examples in every state, and fails none for a busy machine."""
+    # A release that lacks one of these settings keeps its own.
+    with suppress(Exception):
+        hypothesis = importlib.import_module("hypothesis")
+        current = hypothesis.settings()
+        checks = [*current.suppress_health_check, hypothesis.HealthCheck.too_slow]
+        steady = hypothesis.settings(current, derandomize=True, deadline=None, suppress_health_check=checks)
+        hypothesis.settings.register_profile("foresight", steady)
+        hypothesis.settings.load_profile("foresight")
+
+
+def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "set[str]") -> object:
     around: Decorator = pytest.hookimpl(hookwrapper=True, tryfirst=True)
     innermost: Decorator = pytest.hookimpl(hookwrapper=True, trylast=True)
 
@@ -118,6 +137,10 @@ def make_plugin(pytest: Any, channel: Channel, finished: "set[str]") -> object:
             elif isinstance(error, (ImportError, SyntaxError)):
                 self.uncollected("", error)
 
+        def pytest_sessionstart(self) -> None:
+            if any(mentions_hypothesis(file) for file in files):
+                steady_hypothesis()
+
         def uncollected(self, folder: str, error: BaseException) -> None:
             message = tidy(f"{type(error).__name__}: {error}")
             channel.send("uncollected", path=folder, message=message)
@@ -134,16 +157,16 @@ def make_plugin(pytest: Any, channel: Channel, finished: "set[str]") -> object:
             if (yield).excinfo:
                 return
             seen: dict[str, int] = {}
-            files: dict[str, str] = {}
+            paths: dict[str, str] = {}
             tests = []
             for item in items:
                 module = item.nodeid.partition("::")[0]
-                if not module or module not in files:
-                    files[module] = path_of(item)
-                test_id = junit_id(files[module], item.nodeid)
+                if not module or module not in paths:
+                    paths[module] = path_of(item)
+                test_id = junit_id(paths[module], item.nodeid)
                 seen[test_id] = seen.get(test_id, 0) + 1
                 key = self.keys[id(item)] = f"{test_id} {seen[test_id]}"
-                tests.append({"key": key, "test_id": test_id, "file": files[module]})
+                tests.append({"key": key, "test_id": test_id, "file": paths[module]})
             items[:] = [item for item in items if self.keys[id(item)] not in finished]
             channel.send("collected", tests=tests)
 
@@ -203,7 +226,7 @@ def run(job: Any, channel: Channel) -> int:
         if hasattr(pytest, category):
             args += ["-W", "ignore::pytest." + category]
     args += [os.path.join(TREE, file) for file in job["files"]]
-    plugin = make_plugin(pytest, channel, set(job["finished"]))
+    plugin = make_plugin(pytest, channel, job["files"], set(job["finished"]))
     return int(pytest.main(args, plugins=[plugin]))
 
 

@@ -33,7 +33,6 @@ pub enum StateStatus {
     BuildFailed,
     PatchDoesNotApply,
     TransplantDoesNotApply,
-    OverlayDoesNotApply,
 }
 
 #[derive(Debug, Deserialize)]

@@ -13,10 +13,7 @@ import sysconfig
 import warnings
 from contextlib import suppress
 
-LINK = (
-    "import os, site; "
-    "site.addsitedir(os.environ.get('FORESIGHT_SITE', '/opt/foresight/site'))\n"
-)
+LINK = "import os, site; site.addsitedir(os.environ.get('FORESIGHT_SITE', '/opt/foresight/site'))\n"
 
 
 def add_bytecode(source: str, name: str, store: str) -> None:

@@ -35,6 +35,8 @@ const EARLIEST: &[(&str, &str)] =
 const PASSING_FAULTS: &[&str] = &[
     "error sending request",
     "Request failed after",
+    "Failed to fetch",
+    "401 Unauthorized",
     "HTTP status server error",
     "429 Too Many Requests",
     "network timeout",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::Mutex;
@@ -18,6 +19,9 @@ use crate::testbed::sandbox::Command;
 
 /// The oldest Python 3 that uv installs for.
 const OLDEST: u8 = 6;
+
+/// The oldest Python that uv can download for every platform.
+const OLDEST_DOWNLOAD: u8 = 8;
 
 /// Packages take about this long to publish wheels for a new Python.
 const ADOPTION: Months = Months::new(5);
@@ -111,9 +115,12 @@ impl Candidates {
         let installed = |minor: &Minor| Interpreter::installed(*minor, context);
         let mut found: Vec<_> = self.of_its_time.iter().filter_map(installed).collect();
         if found.is_empty() {
-            found.extend(self.of_its_time.first().and_then(|m| Interpreter::obtain(*m, context)));
+            let stand_ins = self.later.iter().take_while(|minor| minor.0 <= OLDEST_DOWNLOAD);
+            let mut wanted = self.of_its_time.first().into_iter().chain(stand_ins);
+            found.extend(wanted.find_map(|minor| Interpreter::obtain(*minor, context)));
         }
         found.extend(self.later.iter().filter_map(installed));
+        found.dedup_by_key(|interpreter| interpreter.minor);
         found
     }
 }
@@ -157,7 +164,7 @@ impl Interpreter {
         ];
         let mut folders = Vec::new();
         for collection in collections {
-            let entries = std::fs::read_dir(collection).into_iter().flatten().flatten();
+            let entries = fs::read_dir(collection).into_iter().flatten().flatten();
             let entries =
                 entries.filter(|entry| !entry.file_name().to_string_lossy().contains("pypy"));
             let sorted: BTreeSet<PathBuf> = entries.map(|entry| entry.path().join("bin")).collect();
@@ -171,6 +178,9 @@ impl Interpreter {
     fn at(folder: &Path, minor: Minor) -> Option<Self> {
         let program = folder.join(format!("python{minor}")).canonicalize().ok()?;
         let prefix = program.parent()?.parent()?.to_owned();
+        if unfinished_mark(&prefix).exists() {
+            return None;
+        }
         let has_library = |lib| prefix.join(format!("{lib}/python{minor}/os.py")).exists();
         (has_library("lib") || has_library("lib64")).then_some(Self { minor, program, prefix })
     }
@@ -186,7 +196,7 @@ impl Interpreter {
         }
         let prefixes = BTreeSet::from([&*self.prefix, Path::new("/usr"), Path::new("/usr/local")]);
         for lib in prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]) {
-            for entry in std::fs::read_dir(lib).into_iter().flatten().flatten() {
+            for entry in fs::read_dir(lib).into_iter().flatten().flatten() {
                 if entry.file_name().to_string_lossy().starts_with("python") {
                     command.hide(entry.path().join("site-packages"));
                     command.hide(entry.path().join("dist-packages"));
@@ -214,10 +224,19 @@ fn download(minor: Minor, context: &Context) {
         let prefix = folder.join(format!("conda-{minor}"));
         let mut create = process::Command::new(conda);
         create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-        if !succeeds(create.arg("--prefix").arg(&prefix).arg(format!("python={minor}"))) {
-            remove(&prefix);
+        create.arg("--prefix").arg(&prefix).arg(format!("python={minor}"));
+        let mark = unfinished_mark(&prefix);
+        remove(&prefix);
+        let is_marked = fs::create_dir_all(&folder).and_then(|()| fs::write(&mark, "")).is_ok();
+        if is_marked && succeeds(&mut create) {
+            remove(&mark);
         }
     }
+}
+
+/// conda builds in place, so this file says that a prefix is not to be used yet.
+fn unfinished_mark(prefix: &Path) -> PathBuf {
+    prefix.with_added_extension("unfinished")
 }
 
 #[cfg(test)]
