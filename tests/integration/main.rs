@@ -11,3 +11,4 @@ mod sample;
 mod sql;
 mod store;
 mod support;
+mod validation;

@@ -106,7 +106,7 @@ SELECT
   NOT empty(c.FAIL_TO_PASS) AS pr1_failed_at_first,
   c.reaches_pr2,
   coalesce(c.failure, r.failure) AS failure,
-  coalesce(c.detail, r.detail) AS detail
+  coalesce(c.detail, nullif(r.detail, '')) AS detail
 FROM pr2_sets c
 LEFT JOIN overlay_forms f ON f.instance_id = c.instance_id
 LEFT JOIN sets s ON s.instance_id = c.instance_id
