@@ -3,8 +3,19 @@
 use std::collections::HashSet;
 
 /// Folders that hold tests and their data wherever they are.
-const TEST_FOLDERS: &[&str] =
-    &["tests", "__tests__", "testdata", "test_data", "__snapshots__", "__mocks__", "__fixtures__"];
+const TEST_FOLDERS: &[&str] = &[
+    "tests",
+    "__tests__",
+    "testdata",
+    "test_data",
+    "test-data",
+    "test_cases",
+    "test-fixtures",
+    "test_fixtures",
+    "__snapshots__",
+    "__mocks__",
+    "__fixtures__",
+];
 /// Folders that hold tests in some projects and are a shipped package in others (`django/test`).
 const AMBIGUOUS_FOLDERS: &[&str] = &["test", "testing", "spec"];
 const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml"];
