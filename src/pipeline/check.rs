@@ -5,6 +5,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::lineage::Lineage;
 use super::stage::{Stage, Work};
 use super::{Pipeline, rows};
 use crate::error::{problem, suggest};
@@ -22,15 +23,18 @@ pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<()> {
     for name in pipeline.stages.iter().flat_map(|stage| &stage.writes) {
         session.add_table(name, &Table::empty(Vec::new()))?;
     }
+    let mut lineage = Lineage::default();
     for stage in &pipeline.stages {
         let mut input = Schema::empty();
-        if let Some(query) = stage.query() {
-            let plan = session.plan(query)?;
-            repeatable(query, &plan)?;
-            input = session.columns(query, &plan)?.as_ref().clone();
+        let plan = stage.query().map(|query| session.plan(query)).transpose()?;
+        if let Some((query, plan)) = stage.query().zip(plan.as_ref()) {
+            repeatable(query, plan)?;
+            input = session.columns(query, plan)?.as_ref().clone();
             distinct_names(query, &input)?;
         }
-        for (name, table) in stage.writes.iter().zip(outputs(stage, &input)?) {
+        let tables = outputs(stage, &input)?;
+        lineage.add(stage, plan.as_ref(), &tables, pipeline.key.as_ref())?;
+        for (name, table) in stage.writes.iter().zip(tables) {
             if pipeline.funnel.contains(name) {
                 let needed = pipeline.key.iter().cloned().chain(["kept".into(), "reason".into()]);
                 require(&stage.place, &table.schema, needed, "a stage of the funnel")?;

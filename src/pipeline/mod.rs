@@ -6,6 +6,7 @@
 
 mod check;
 mod graph;
+mod lineage;
 pub mod operator;
 mod progress;
 pub mod project;

@@ -13,8 +13,19 @@ use crate::error::{Problem, problem, suggest};
 use crate::sql::{Query, Session, template};
 use crate::table::Row;
 
-const ENGINE_KEYS: [&str; 10] =
-    ["sql", "source", "op", "input", "carry", "vars", "audit", "blind", "held_out", "description"];
+const ENGINE_KEYS: [&str; 11] = [
+    "sql",
+    "source",
+    "op",
+    "input",
+    "carry",
+    "vars",
+    "audit",
+    "blind",
+    "held_out",
+    "not_held_out",
+    "description",
+];
 
 pub struct Stage {
     pub name: String,
@@ -27,6 +38,8 @@ pub struct Stage {
     pub blind: bool,
     /// Output columns that are held out, whatever they were made from.
     pub held_out: Vec<String>,
+    /// Output columns that are not, whatever they were made from.
+    pub not_held_out: Vec<String>,
     pub reads: BTreeSet<String>,
     pub writes: Vec<String>,
     /// A hash of all that decides the stage's tables, besides the tables that it reads.
@@ -92,9 +105,10 @@ impl Builder<'_> {
         self.take::<String>("description")?;
         let blind = self.take("blind")?.unwrap_or(false);
         let held_out: Vec<String> = self.take("held_out")?.unwrap_or_default();
+        let not_held_out: Vec<String> = self.take("not_held_out")?.unwrap_or_default();
         let audit: Option<String> = self.take("audit")?;
         let mut variables: Row = self.take("vars")?.unwrap_or_default();
-        let mut parts = vec![format!("{blind} {held_out:?}")];
+        let mut parts = vec![format!("{blind} {held_out:?} {not_held_out:?}")];
         let mut writes = vec![self.name.to_owned()];
 
         let work = match (self.take::<String>("sql")?, self.take("source")?, self.take("op")?) {
@@ -136,7 +150,18 @@ impl Builder<'_> {
 
         let (name, place) = (self.name.to_owned(), self.place(""));
         let (reads, recipe) = Default::default();
-        let mut stage = Stage { name, place, work, audit, blind, held_out, reads, writes, recipe };
+        let mut stage = Stage {
+            name,
+            place,
+            work,
+            audit,
+            blind,
+            held_out,
+            not_held_out,
+            reads,
+            writes,
+            recipe,
+        };
         let mut reads = BTreeSet::new();
         if let Some(audit) = &stage.audit {
             reads = session.tables_read(audit)?;
