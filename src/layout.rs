@@ -64,7 +64,7 @@ pub fn is_test_side(path: &str) -> bool {
 pub fn is_documentation(path: &str) -> bool {
     let name = file_name(path).to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    matches!(extension, "md" | "rst" | "adoc")
+    matches!(extension, "md" | "mdx" | "rst" | "adoc")
         || (matches!(extension, "" | "txt") && DOCUMENTATION_NAMES.contains(&stem))
         || path.split_once('/').is_some_and(|(top, _)| DOCUMENTATION_FOLDERS.contains(&top))
 }

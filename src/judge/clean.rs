@@ -27,11 +27,13 @@ struct Change {
     body: Option<String>,
     pr: Option<u64>,
     head_sha: String,
+    /// The report that the change answers.
+    issue_text: Option<String>,
 }
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        "2".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -39,14 +41,15 @@ impl Operator for CleanText {
     }
 
     fn output(&self) -> Vec<Field> {
-        vec![column::text("text"), column::text("raw")]
+        vec![column::text("text"), column::text("raw"), column::text("issue")]
     }
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let change: Change = from_row(row)?;
         let text = Some(change.cleaned()).filter(|text| text.contains(char::is_alphanumeric));
         let raw = format!("{}\n\n{}", change.title(), change.body());
-        Outcome::done(&json!({ "text": text, "raw": raw.trim() }))
+        let issue = change.issue_text.as_ref().map(|issue| change.clean(issue, true));
+        Outcome::done(&json!({ "text": text, "raw": raw.trim(), "issue": issue }))
     }
 }
 
@@ -200,7 +203,7 @@ mod tests {
 
     fn cleaned(title: &str, body: &str) -> String {
         let (title, body) = (Some(title.to_owned()), Some(body.to_owned()));
-        Change { title, body, pr: Some(120), head_sha: SHA.to_owned() }.cleaned()
+        Change { title, body, pr: Some(120), head_sha: SHA.to_owned(), issue_text: None }.cleaned()
     }
 
     #[test]

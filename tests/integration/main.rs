@@ -6,6 +6,7 @@ mod engine;
 mod forge;
 mod environments;
 mod pytest_runner;
+mod judges;
 mod reward_sets;
 mod sample;
 mod sql;

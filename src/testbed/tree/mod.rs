@@ -19,8 +19,9 @@ use git2::Repository;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::diff::diff;
-use self::files::Files;
+pub use self::files::{File, Files};
 use self::guard::Guard;
+pub use self::patch::render as render_patch;
 pub use self::guard::is_runner_configuration;
 use crate::pipeline::operator::Registry;
 

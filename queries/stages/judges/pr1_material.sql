@@ -1,0 +1,7 @@
+-- All that a model may know while it writes, reviews and repairs PR1's statement.
+{% import "queries/macros/judges.sql" as m %}
+SELECT t.instance_id, t.text AS description, t.issue, d.patch, d.test_patch
+FROM pr1_text t
+JOIN pr1_diffs d ON d.instance_id = t.instance_id
+WHERE {{ m.has_model(models) }}
+ORDER BY t.instance_id

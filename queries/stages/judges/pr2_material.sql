@@ -1,0 +1,8 @@
+-- What a model knows while it writes, reviews and repairs PR2's statement.
+{% import "queries/macros/judges.sql" as m %}
+SELECT t.instance_id, t.text AS description, t.issue, d.patch, d.test_patch, e.PR2_FAIL_TO_PASS AS tests
+FROM pr2_text t
+JOIN pr2_diffs d ON d.instance_id = t.instance_id
+JOIN executable e ON e.instance_id = t.instance_id
+WHERE {{ m.has_model(models) }}
+ORDER BY t.instance_id

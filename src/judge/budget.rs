@@ -1,0 +1,41 @@
+//! A cap on what one run may spend, over all of its judges.
+
+use std::sync::Mutex;
+
+use serde::Deserialize;
+
+/// `[params.budget]`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    calls: Option<u64>,
+    tokens: Option<u64>,
+}
+
+struct Spent {
+    calls: u64,
+    tokens: u64,
+}
+
+/// A process is one run, and its stages are built apart from each other.
+static SPENT: Mutex<Spent> = Mutex::new(Spent { calls: 0, tokens: 0 });
+
+impl Budget {
+    /// Sets aside the most that one call can cost, unless that would pass the cap.
+    pub fn reserve(&self, tokens: u64) -> bool {
+        let mut spent = SPENT.lock().expect("no holder panics");
+        let after = Spent { calls: spent.calls + 1, tokens: spent.tokens.saturating_add(tokens) };
+        let fits = self.calls.is_none_or(|cap| after.calls <= cap)
+            && self.tokens.is_none_or(|cap| after.tokens <= cap);
+        if fits {
+            *spent = after;
+        }
+        fits
+    }
+
+    /// Replaces a reservation with what the call did cost.
+    pub fn settle(&self, reserved: u64, used: u64) {
+        let mut spent = SPENT.lock().expect("no holder panics");
+        spent.tokens = spent.tokens.saturating_sub(reserved).saturating_add(used);
+    }
+}
