@@ -1,38 +1,6 @@
--- The gate on eligibility and attribution. A reviewer overrides a model, and a model the rules.
--- A verdict that the rules leave null passes; one that a model still owes does not.
-{% import "queries/macros/judges.sql" as m %}
-WITH verdict AS (
-  SELECT
-    c.instance_id, c.repo, c.earlier_pr, c.later_pr,
-    c.pr1_base_sha, c.pr1_head_sha, c.pr2_base_sha, c.pr2_head_sha,
-    c.mining_category, c.score, c.forced,
-    {% for name in ["eligibility", "attribution"] %}{% set v = name | identifier %}
-    coalesce(k.{{ v }}, CASE WHEN {{ v }}.status IS NULL THEN r.{{ v }} ELSE {{ v }}.{{ v }} END) AS {{ v }},
-    coalesce(k.{{ name | safe }}_judge, CASE WHEN {{ v }}.status IS NULL THEN 'rules' ELSE {{ v }}.model END)
-      AS {{ name | safe }}_judge,
-    CASE
-      WHEN k.{{ v }} IS NOT NULL THEN k.{{ name | safe }}_note
-      WHEN {{ v }}.status IS NULL THEN r.rationale
-      ELSE {{ v }}.rationale
-    END AS {{ name | safe }}_rationale,
-    CASE WHEN k.{{ v }} IS NULL THEN {{ m.unanswered(name) }} END AS {{ name | safe }}_owed,
-    {% endfor %}
-    chosen.head_sha AS introducer_sha,
-    CASE
-      WHEN NOT {{ m.has_model(models) }} OR eligibility.status IS NOT NULL THEN NULL
-      WHEN s.instance_id IS NULL THEN 'over_limit'
-      ELSE 'diff_unreadable'
-    END AS not_asked
-  FROM candidates c
-  LEFT JOIN rule_verdicts r ON r.instance_id = c.instance_id
-  LEFT JOIN shortlist s ON s.instance_id = c.instance_id
-  LEFT JOIN eligibility ON eligibility.instance_id = c.instance_id
-  LEFT JOIN attribution ON attribution.instance_id = c.instance_id
-  LEFT JOIN suspects chosen ON chosen.instance_id = c.instance_id AND chosen.suspect = attribution.introducer
-  LEFT JOIN {{ m.corrected(["eligibility", "attribution"]) }} k ON k.instance_id = c.instance_id
-  WHERE c.kept
-),
-gated AS (
+-- The gate on eligibility and attribution. A verdict that the rules leave null passes; one that a
+-- model still owes does not.
+WITH gated AS (
   SELECT
     * EXCEPT (eligibility_owed, attribution_owed, not_asked),
     CASE
@@ -42,6 +10,6 @@ gated AS (
       WHEN attribution <> 'A' THEN 'attribution_' || attribution
       ELSE coalesce(attribution_owed, not_asked)
     END AS reason
-  FROM verdict
+  FROM chain_verdicts
 )
-SELECT * EXCEPT (reason), reason IS NULL AS kept, reason FROM gated ORDER BY instance_id
+SELECT *, reason IS NULL AS kept FROM gated ORDER BY instance_id

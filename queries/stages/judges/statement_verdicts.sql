@@ -1,0 +1,38 @@
+-- Both statements, with the verdicts that count: a reviewer overrides a model.
+{% import "queries/macros/judges.sql" as m %}
+SELECT
+  j.instance_id, j.repo, j.forced,
+  p1.statement AS problem_statement, p1.raw AS problem_statement_raw,
+  p2.statement AS pr2_problem_statement, p2.raw AS pr2_problem_statement_raw,
+  p1.writer AS statement_writer,
+  coalesce(CAST(k.clarity_score AS BIGINT), p1.clarity_score) AS clarity_score,
+  coalesce(k.pr1_code, p1.pr1_code) AS pr1_code,
+  p1.original_code AS pr1_code_original, p1.repaired AS pr1_spec_repaired,
+  coalesce(k.pr2_spec_code, p2.pr2_spec_code) AS pr2_spec_code,
+  p2.original_code AS pr2_spec_code_original, p2.repaired AS pr2_spec_repaired,
+  -- One judge's objection is enough; `clean` needs every judge that was asked.
+  coalesce(
+    k.fairness, nullif(fairness_1.fairness, 'clean'), nullif(fairness_2.fairness, 'clean'),
+    CASE WHEN fairness_2.status IS NULL OR fairness_2.status = 'done' THEN fairness_1.fairness END
+  ) AS fairness,
+  array_remove_all(
+    make_array(coalesce(fairness_1.model, ''), coalesce(fairness_2.model, ''), coalesce(k.fairness_judge, '')), ''
+  ) AS fairness_judges,
+  leaks.leaked_names,
+  coalesce(
+    p1.text_owed,
+    CASE WHEN k.pr1_code IS NULL OR k.clarity_score IS NULL THEN p1.review_owed END,
+    p2.text_owed,
+    CASE WHEN k.pr2_spec_code IS NULL THEN p2.review_owed END,
+    CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}) END,
+    {{ m.unanswered("leaks") }}
+  ) AS owed
+FROM pr1_statements p1
+JOIN pr2_statements p2 ON p2.instance_id = p1.instance_id
+JOIN judged j ON j.instance_id = p1.instance_id
+LEFT JOIN fairness_1 ON fairness_1.instance_id = p1.instance_id
+LEFT JOIN fairness_2 ON fairness_2.instance_id = p1.instance_id
+LEFT JOIN leaks ON leaks.instance_id = p1.instance_id
+LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness"]) }} k
+  ON k.instance_id = p1.instance_id
+ORDER BY j.instance_id
