@@ -33,7 +33,7 @@ enum LimitField {
     MaxCompletionTokens,
 }
 
-/// `[params.endpoint]`, overridden by the model's own table in `[params.endpoints]`.
+/// `[params.endpoint_defaults]`, overridden by the model's own table in `[params.endpoints]`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {

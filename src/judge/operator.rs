@@ -86,7 +86,7 @@ pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
 fn choose_endpoint(model: Option<Model>, settings: &Settings) -> Result<Option<Endpoint>> {
     let models: Vec<String> = settings.param("models")?;
     let (shared, own): (Row, BTreeMap<String, Row>) =
-        (settings.param("endpoint")?, settings.param("endpoints")?);
+        (settings.param("endpoint_defaults")?, settings.param("endpoints")?);
     let configure = |name: &String| {
         if name.trim().is_empty() || name == "rules" || name.starts_with("reviewer:") {
             return Err(usage(

@@ -3,10 +3,10 @@
 #![allow(dead_code)]
 
 mod engine;
-mod forge;
 mod environments;
-mod pytest_runner;
+mod forge;
 mod judges;
+mod pytest_runner;
 mod reward_sets;
 mod sample;
 mod sql;

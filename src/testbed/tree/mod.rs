@@ -21,8 +21,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use self::diff::diff;
 pub use self::files::{File, Files};
 use self::guard::Guard;
-pub use self::patch::render as render_patch;
 pub use self::guard::is_runner_configuration;
+pub use self::patch::render as render_patch;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

@@ -15,7 +15,7 @@ key = "id"
 [params]
 batch = ""
 budget = {}
-endpoint = {}
+endpoint_defaults = {}
 endpoints = {}
 
 [stage.tone]
@@ -116,7 +116,7 @@ fn a_key_goes_only_to_its_own_endpoint_and_is_never_written() {
         output(workspace.command().envs(variables).args(with(settings)))
     };
 
-    let refused = run(&["params.endpoint.concurrency=1"]);
+    let refused = run(&["params.endpoint_defaults.concurrency=1"]);
     assert_eq!(refused.code, Some(1));
     assert_contains(&refused.stderr, &["401", "hint: check the key"]);
     assert!(!refused.stderr.contains(KEY));
@@ -154,7 +154,8 @@ fn exhausted_quota_and_an_unsupported_mode_stop_the_run_with_their_cure() {
     ] {
         let server = Scripted::start(move |_| (status, json!({ "error": error }).to_string()));
         assert_contains(
-            &workspace().fails(with(&[&server.setting(), "params.endpoint.concurrency=1"])),
+            &workspace()
+                .fails(with(&[&server.setting(), "params.endpoint_defaults.concurrency=1"])),
             &[hint],
         );
         assert_eq!(server.take_calls().len(), 1);
@@ -247,7 +248,10 @@ fn a_real_llama_cpp_server_answers_a_rubric() {
         ("OPENAI_BASE_URL", format!("http://127.0.0.1:{port}/v1")),
         ("OPENAI_API_KEY", KEY.to_owned()),
     ];
-    let settings = ["params.endpoint.reply_tokens=150", "params.endpoint.extra={temperature=0}"];
+    let settings = [
+        "params.endpoint_defaults.reply_tokens=150",
+        "params.endpoint_defaults.extra={temperature=0}",
+    ];
     succeed(workspace.command().envs(variables).args(with(&settings)));
     let answered = "SELECT count(*) FROM tone WHERE tone IN ('kind', 'rude') AND rationale <> '' AND completion_tokens > 5";
     assert_eq!(workspace.value(answered), 3, "{:?}", workspace.sql("SELECT * FROM tone"));

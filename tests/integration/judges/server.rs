@@ -89,7 +89,7 @@ impl Scripted {
 
     /// The `--set` value that points every model here.
     pub fn setting(&self) -> String {
-        format!("params.endpoint.url={}", self.url)
+        format!("params.endpoint_defaults.url={}", self.url)
     }
 }
 
