@@ -91,7 +91,10 @@ fn test_requirements_are_found_wherever_they_are_declared() {
         &[("pyproject.toml", &poetry), ("poetry.lock", "name = \"idna\"\nversion = \"2.10\"\n")],
         &[("setup.py", setup)],
         &[("requirements/test.txt", saved_on_windows), ("base.in", "idna==2.10 \\\n --hash=a:b")],
-        &[("tox.ini", "[testenv]\ndeps =\n    old: idna<2\n    idna<3\n    pytest-cov\n")],
+        &[(
+            "tox.ini",
+            "[testenv]\ndeps =\n    old: idna<2\n    idna<3; os_name!='nt'\n    pytest-cov\n",
+        )],
     ];
     let bed = Bed::new();
     let commit = |files: &[(&str, &str)]| {
@@ -147,7 +150,7 @@ fn a_recipe_can_be_overridden_for_a_range_of_dates() {
     let within = bed.repo.commit("The next day", &[]);
     let keys = |since: &str| {
         format!(
-            "[[stage.environments.recipes]]\nrepo = 'synthetic/bed'\nsince = {since}\n\
+            "[[params.recipes]]\nrepo = 'synthetic/bed'\nsince = {since}\n\
              add = ['pytest<8']\nbuild = 'printf fast > built'\nvariables = {{ MODE = 'fast' }}"
         )
     };

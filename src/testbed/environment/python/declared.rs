@@ -173,7 +173,9 @@ impl Declared {
                 }
                 continue;
             }
-            let line = line.strip_prefix("-e").unwrap_or(line).trim().trim_matches(['"', '\'']);
+            let line = line.strip_prefix("-e").unwrap_or(line).trim();
+            let quoted = |quote| line.strip_prefix(quote)?.strip_suffix(quote);
+            let line = quoted('"').or_else(|| quoted('\'')).unwrap_or(line);
             match line.strip_prefix(".[") {
                 Some(extras) => requirements.push(self.own(before(extras, "]"))),
                 None if line.starts_with('#') => {}
