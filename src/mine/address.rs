@@ -153,3 +153,33 @@ fn infer_name(location: &Location) -> String {
     };
     format!("{}/{}", clean(owner, "local"), clean(name, "repository"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn infers_names() {
+        for (source, repo) in [
+            ("acme/widget", "acme/widget"),
+            ("https://user:secret@git.example/acme/widget.git/", "acme/widget"),
+            ("git@git.example:acme/widget.git", "acme/widget"),
+            ("/nowhere/acme+widget/repo", "acme/widget"),
+            ("/nowhere/acme+widget/repo/.git", "acme/widget"),
+            ("/nowhere/acme/widget.git", "acme/widget"),
+            ("/nowhere/acme/my widget's", "acme/my-widget-s"),
+            ("/nowhere-widget", "local/nowhere-widget"),
+            ("other/name = https://git.example/a/b?c=d", "other/name"),
+        ] {
+            let address = &expand(source, "https://git.example").unwrap()[0];
+            assert_eq!(address.repo, repo, "{source}");
+            assert!(!address.location.shown().contains("secret"));
+        }
+    }
+
+    #[test]
+    fn the_card_s_list_is_built_in() {
+        let first = &expand(CARD_LIST, "https://git.example/").unwrap()[0];
+        assert_eq!(first.location, Location::Url("https://git.example/django/django".into()));
+    }
+}

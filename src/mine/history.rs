@@ -1,7 +1,7 @@
 //! The `history` source: the tables `changes` and `history_edges`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -74,7 +74,7 @@ impl Source for History {
             .build()?;
         let mut tables = [Table::empty(change_fields()), Table::empty(edge_fields())];
         for (repo, rows) in &repositories {
-            match pool.install(|| mine(rows, context)) {
+            match pool.install(|| mine(rows, &context.cache_dir)) {
                 Ok(mined) => {
                     for (table, columns) in tables.iter_mut().zip(mined) {
                         table.batches.push(RecordBatch::try_new(table.schema.clone(), columns)?);
@@ -102,10 +102,10 @@ pub(super) fn progress(repo: &str, commits: usize) -> ProgressBar {
         .with_message(repo.to_owned())
 }
 
-fn mine(rows: &[Input], context: &Context) -> Result<[Vec<ArrayRef>; 2]> {
+fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<ArrayRef>; 2]> {
     let Input { repo, clone_path, tip, .. } = &rows[0];
     let tip = trace::parse_id(tip).with_context(|| format!("`{tip}` is not a full sha"))?;
-    let Traced { index, tip, ignored } = trace::trace(repo, clone_path, tip, &context.cache_dir)?;
+    let Traced { index, tip, ignored } = trace::trace(repo, clone_path, tip, cache_dir)?;
     let landings = landing::locate(&index, repo, rows.iter().map(|row| &row.pull_request));
     let changes = Changes::group(&index, tip, &landings);
     let missing: FxHashSet<_> = (0..changes.all.len())
@@ -279,4 +279,40 @@ fn flags(values: impl Iterator<Item = bool>) -> ArrayRef {
 fn times(seconds: impl Iterator<Item = Option<i64>>) -> ArrayRef {
     let micros: TimestampMicrosecondArray = seconds.map(|s| s.map(|s| s * 1_000_000)).collect();
     Arc::new(micros.with_timezone("UTC"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::mine::random_history;
+
+    /// Tips come in a random order, so most steps are force pushes.
+    #[test]
+    fn a_cache_from_other_tips_changes_no_table() {
+        for seed in 0..8 {
+            let dir = tempfile::tempdir().unwrap();
+            let clone = dir.path().join("clone");
+            let commits = random_history::write(&clone, seed, 80);
+            let tables = |tip: &str, cache: &str| {
+                let input = json!({"repo": "a/b", "clone_path": clone, "tip": tip});
+                mine(&[serde_json::from_value(input).unwrap()], &dir.path().join(cache)).unwrap()
+            };
+            let mut random = fastrand::Rng::with_seed(seed);
+            for step in 0..6 {
+                let tip = &commits[random.usize(20..40 + 8 * step)].sha;
+                let fresh = tables(tip, &format!("fresh-{step}"));
+                assert!(!fresh[1][0].is_empty(), "seed {seed} has no edges to compare");
+                assert_eq!(tables(tip, "kept"), fresh, "seed {seed}, step {step}");
+                if step == 3 {
+                    let mut files = std::fs::read_dir(dir.path().join("kept/history")).unwrap();
+                    let file = files.next().unwrap().unwrap().path();
+                    let mut bytes = std::fs::read(&file).unwrap();
+                    bytes[100] ^= 1;
+                    std::fs::write(file, bytes).unwrap();
+                }
+            }
+        }
+    }
 }

@@ -50,3 +50,19 @@ fn identify(text: &str) -> Option<&'static str> {
     });
     found.min_by_key(|&(start, _)| start).map(|(_, id)| id)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::identify;
+
+    #[test]
+    fn the_first_licence_in_a_file_counts() {
+        let mit = include_str!("../../LICENSE");
+        let bsd = "Redistribution and use in source and\r\n * binary forms, with or without";
+        assert_eq!(identify(&format!("{mit}\n{bsd}")), Some("MIT"));
+        assert_eq!(identify(&format!("{bsd}\n{mit}")), Some("BSD-2-Clause"));
+        assert_eq!(identify(&format!("{bsd} … to endorse or promote")), Some("BSD-3-Clause"));
+        assert_eq!(identify("   Apache License\n   Version 2.0, January"), Some("Apache-2.0"));
+        assert_eq!(identify("All rights reserved."), None);
+    }
+}

@@ -12,6 +12,8 @@ mod history;
 mod landing;
 mod license;
 mod message;
+#[cfg(test)]
+mod random_history;
 mod ranking;
 pub mod references;
 mod repositories;

@@ -185,3 +185,54 @@ fn sentence_breaks(text: &str) -> impl Iterator<Item = usize> {
 fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> String {
+        let show = |Reference { target, category, .. }| match target {
+            Target::Number(number) => format!("{} {number}", category.name()),
+            Target::Sha(sha) => format!("{} {sha}", category.name()),
+        };
+        find(text, "acme/widget").into_iter().map(show).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn gives_each_reference_its_own_category() {
+        for (text, expected) in [
+            ("Fixes #12. Regression in abc1234.", "closes 12, regression abc1234"),
+            ("Fix #12, broken by #7", "closes 12, regression 7"),
+            ("This was introduced\nin PR 7 and #8", "introduced 7, introduced 8"),
+            ("Regressed in abc1234 (#7)", "regression abc1234, regression 7"),
+            ("#7 broke nested lists", "regression 7"),
+            ("A case that was missed in GH-7", "partial 7"),
+            ("Follow-up to https://github.com/old-owner/widget/pull/7/files", "followup 7"),
+            ("Caused by https://git.example/acme/widget/commit/abc1234", "introduced abc1234"),
+            ("Supersedes acme/widget#7", "supersedes 7"),
+            ("Fix a regression from :pull:`7` (:issue:`9`)", "regression 7, regression 9"),
+            ("This reverts commit abc1234.", "revert abc1234"),
+            ("(cherry picked from commit abc1234)", "backport abc1234"),
+            ("Fix a regression. See #7", "mention 7"),
+            ("Fix a regression\n\n* from #7", "mention 7"),
+            ("Regression in other/thing#7, https://github.com/other/thing/pull/8", ""),
+            ("Escape &#39; as https://example.org/page#7 says", ""),
+            ("#99999999999999999999", ""),
+        ] {
+            assert_eq!(read(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn quotes_any_text_without_splitting_a_character() {
+        let pieces =
+            ["#1", " ", "é", "漢", "\n", ". ", "abcdef0", "regression in ", "http://a/", "`"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let text: String = (0..150).map(|_| random.choice(pieces).unwrap()).collect();
+            for reference in find(&text, "acme/widget") {
+                assert!(one_line(&text).contains(&reference.quote), "{text:?}");
+            }
+        }
+    }
+}

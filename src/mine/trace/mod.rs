@@ -215,3 +215,38 @@ impl Index {
         self.files[file as usize].versions.push((commit, version));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::mine::random_history;
+
+    #[test]
+    fn agrees_with_git_blame_on_random_histories() {
+        let mut merges = 0;
+        for seed in 0..12 {
+            let dir = tempfile::tempdir().unwrap();
+            let clone = dir.path().join("clone");
+            let commits = random_history::write(&clone, seed, 120);
+            for commit in commits.iter().rev().step_by(25) {
+                let tip = parse_id(&commit.sha).unwrap();
+                let Traced { index, tip, .. } = trace("a/b", &clone, tip, dir.path()).unwrap();
+                merges += index.commits.iter().filter(|commit| commit.parents.len() > 1).count();
+                for (path, len) in &commit.files {
+                    let blame = ["blame", "-l", "-s", "--root", &commit.sha, "--", path];
+                    let output = Command::new("git").arg("-C").arg(&clone).args(blame).output();
+                    let output = String::from_utf8(output.unwrap().stdout).unwrap();
+                    let expected: Vec<_> = output.lines().map(|line| &line[..40]).collect();
+                    let (_, version) = index.version_at(tip, path).unwrap();
+                    let writer = |line| index.provenance.lineage(version, line).next().unwrap().0;
+                    let found: Vec<_> =
+                        (0..*len).map(|n| hex::encode(index[writer(n)].id)).collect();
+                    assert_eq!(found, expected, "seed {seed}, {path} at {}", commit.sha);
+                }
+            }
+        }
+        assert!(merges > 100, "only {merges} merges were tried");
+    }
+}
