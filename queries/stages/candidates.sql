@@ -22,7 +22,7 @@ named AS (
 ),
 {% endif %}
 described AS (
-  SELECT repo, pr, label, kind, base_sha, head_sha, landed_at, language, n_source_files,
+  SELECT repo, pr, label, kind, position, base_sha, head_sha, landed_at, language, n_source_files,
     n_test_files, lines_added, lines_removed, length(title) < 20 AS title_is_bare,
     {{ intent.of_change() }} AS intent
   FROM changes
@@ -72,6 +72,7 @@ chain AS (
     a.intent AS pr1_intent, a.title_is_bare,
     CASE
       WHEN a.base_sha IS NULL OR b.base_sha IS NULL THEN 'root_commit'
+      WHEN a.position > b.position THEN 'out_of_order'
       WHEN p.named_as IS NOT NULL THEN NULL
       {% if only %} WHEN true THEN 'not_named' {% endif %}
       WHEN b.n_test_files = 0 THEN 'pr2_has_no_tests'

@@ -23,8 +23,14 @@ use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
 use crate::table::column::{Field, boolean, float, int, int_list, text, text_list, timestamp};
 use crate::table::{Table, from_row};
 
-/// Raise it when the same history would give other tables.
-const VERSION: u32 = 1;
+/// With [`trace::RULES`], the code that decides the tables. Any edit to it has them made again.
+const RULES: &[&str] = &[
+    include_str!("changes.rs"),
+    include_str!("edges.rs"),
+    include_str!("history.rs"),
+    include_str!("landing.rs"),
+    include_str!("ranking.rs"),
+];
 /// Merges nest as deep as a history likes, and grouping recurses through them.
 const STACK_BYTES: usize = 256 << 20;
 
@@ -51,7 +57,7 @@ impl Source for History {
     }
 
     fn fingerprint(&self) -> Option<String> {
-        Some(format!("{} {VERSION}", env!("CARGO_PKG_VERSION")))
+        Some(blake3::hash([RULES, trace::RULES].concat().concat().as_bytes()).to_string())
     }
 
     fn required(&self) -> Vec<String> {
@@ -132,6 +138,7 @@ fn change_fields() -> Vec<Field> {
         text("numbering"),
         int("pull_request"),
         text("kind"),
+        int("position"),
         text("base_sha"),
         text("head_sha"),
         text_list("commits"),
@@ -198,6 +205,7 @@ fn change_columns(repo: &str, changes: &Changes, heads: &[String]) -> Vec<ArrayR
             stated.or(changes.all[at].number.filter(|_| !changes.by_ticket))
         })),
         texts(changes.all.iter().map(|change| Some(change.kind.name()))),
+        ints(all().map(|at| Some(at as u32))),
         texts(changes.all.iter().map(|change| Some(hex::encode(changes.index[change.base?].id)))),
         texts(heads.iter().map(Some)),
         Arc::new(commits.finish()),

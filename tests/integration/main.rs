@@ -11,5 +11,8 @@ mod reward_sets;
 mod sample;
 mod sql;
 mod store;
+mod forge;
+mod mining;
+mod repositories;
 mod support;
 mod validation;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::Index;
 
 /// The code that decides what an index holds. Any edit to it retires the indexes it wrote.
-const RULES: &[&str] = &[
+pub const RULES: &[&str] = &[
     include_str!("align.rs"),
     include_str!("clues.rs"),
     include_str!("diff.rs"),

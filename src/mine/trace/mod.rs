@@ -17,6 +17,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+pub use self::cache::RULES;
 pub use self::clues::{Bearing, Clue};
 use self::files::Role;
 pub use self::objects::{Id, parse_id};
