@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use git2::{BranchType, Commit, ErrorCode, Repository};
+use git2::{BranchType, ErrorCode, Oid, Repository};
 
 use super::address::{Location, without_credentials};
+use super::license;
 use crate::error::problem;
 
 pub struct Clone {
@@ -104,13 +105,14 @@ fn inspect(path: &Path, shown: &str) -> Result<Clone> {
         ));
     }
     let tip = tip(&repository).ok_or_else(|| empty(shown))?;
-    let license = super::license::detect(&repository, &tip);
-    Ok(Clone { path: path.to_owned(), tip: tip.id().to_string(), license })
+    let license =
+        repository.find_commit(tip).ok().and_then(|tip| license::detect(&repository, &tip));
+    Ok(Clone { path: path.to_owned(), tip: tip.to_string(), license })
 }
 
 /// HEAD, or where a bare repository's HEAD names a branch that was never pushed, the main one.
-fn tip(repository: &Repository) -> Option<Commit<'_>> {
+fn tip(repository: &Repository) -> Option<Oid> {
     let branch = |name| repository.find_branch(name, BranchType::Local).map(|b| b.into_reference());
     let head = repository.head().or_else(|_| branch("main")).or_else(|_| branch("master"));
-    head.ok()?.peel_to_commit().ok()
+    head.ok()?.target()
 }

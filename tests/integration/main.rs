@@ -14,5 +14,6 @@ mod store;
 mod forge;
 mod mining;
 mod repositories;
+mod reward_sets;
 mod support;
 mod validation;

@@ -40,10 +40,12 @@ fn tracing_sees_through_all_that_keeps_a_line_s_meaning() {
     };
     let total = "def total(prices, rate):\n    \"\"\"Adds.\n\n    Prices.\n    \"\"\"\n    \
         return combine(sum(prices), rate, rounding='down')\n";
-    let other = "def unrelated_helper(first_value):\n    second_value = first_value\n    return 2\n";
+    let other =
+        "def unrelated_helper(first_value):\n    second_value = first_value\n    return 2\n";
     repo.commit("Add totals (#1)", &[("shop.py", total)]);
     edit("Add a helper (#2)", "shop.py", "def total", &format!("{other}\n\ndef total"));
-    let wrapped = "combine(\n        sum(prices),\n        rate,\n        rounding=\"down\",\n    )";
+    let wrapped =
+        "combine(\n        sum(prices),\n        rate,\n        rounding=\"down\",\n    )";
     edit("Tidy (#3)", "shop.py", "combine(sum(prices), rate, rounding='down')", wrapped);
     edit("Explain (#4)", "shop.py", "\"down\",", "\"down\",  # for the customer");
     edit("Reword (#5)", "shop.py", "Prices.", "All the prices.");
@@ -52,7 +54,10 @@ fn tracing_sees_through_all_that_keeps_a_line_s_meaning() {
     let text = std::fs::read_to_string(repo.path().join("store.py")).unwrap();
     let (stays, moves) = text.split_at(text.find("def total").unwrap());
     let indented: String = moves.lines().map(|line| format!("    {line}\n")).collect();
-    repo.commit("Split (#7)", &[("store.py", stays), ("till.py", &format!("class Till:\n{indented}"))]);
+    repo.commit(
+        "Split (#7)",
+        &[("store.py", stays), ("till.py", &format!("class Till:\n{indented}"))],
+    );
     let sweep = edit("Sweep (#8)", "till.py", "rounding=", "mode=");
     repo.commit("List it (#9)", &[(".git-blame-ignore-revs", &format!("# Sweep\n{sweep}\n"))]);
     repo.write("till.py", workspace.read("acme/widget/till.py").replace("All the", "Sums all"));
@@ -60,7 +65,12 @@ fn tracing_sees_through_all_that_keeps_a_line_s_meaning() {
 
     repo.commit("Add Go (#11)", &[("a.go", "func First(xs []int) int {\n\treturn xs[0]\n}\n")]);
     edit("Add more (#12)", "a.go", "}\n", "}\n\nfunc Two() int {\n\treturn 2\n}\n");
-    edit("Guard (#13)", "a.go", "\treturn xs", "\tif len(xs) == 0 {\n\t\treturn 0\n\t}\n\treturn xs");
+    edit(
+        "Guard (#13)",
+        "a.go",
+        "\treturn xs",
+        "\tif len(xs) == 0 {\n\t\treturn 0\n\t}\n\treturn xs",
+    );
     mine(&workspace, "edges");
 
     assert_eq!(edges(&workspace, "e.rank = 1 AND b.pr IN (10, 13)"), ["1-10", "11-13"]);
@@ -127,7 +137,10 @@ fn references_come_from_messages_and_changelogs() {
     mine(&workspace, "edges");
 
     assert_eq!(edges(&workspace, "e.source = 'reference'"), ["1-3", "2-4", "2-5"]);
-    assert_eq!(edges(&workspace, "e.category = 'partial' AND b.changelog_kind = 'bugfix'"), ["2-4"]);
+    assert_eq!(
+        edges(&workspace, "e.category = 'partial' AND b.changelog_kind = 'bugfix'"),
+        ["2-4"]
+    );
     assert_eq!(edges(&workspace, "b.is_backport"), ["3-6"]);
 }
 
@@ -143,7 +156,8 @@ fn tickets_number_changes_and_ids_are_never_shared() {
     let again = change("Fixed #11 -- Corrected the limit.", 3);
     mine(&workspace, "candidates");
 
-    let ids = workspace.column("SELECT instance_id FROM candidates WHERE traced_rank = 1 ORDER BY 1");
+    let ids =
+        workspace.column("SELECT instance_id FROM candidates WHERE traced_rank = 1 ORDER BY 1");
     assert_eq!(ids, ["widget__10-11".to_owned(), format!("widget__11-{}", &again[..10])]);
     let numbering = "SELECT DISTINCT numbering FROM changes WHERE pr IS NOT NULL";
     assert_eq!(workspace.value(numbering), "ticket");
@@ -159,9 +173,11 @@ fn odd_commits_and_missing_blobs_lose_nothing_else() {
     let [tree, parent] = ["HEAD^{tree}", "HEAD"].map(|name| repo.git(&["rev-parse", name]));
     let header = format!("tree {tree}\nparent {parent}\nauthor  <> 1 +0000\ncommitter  <> x\n\n");
     let raw = workspace.write("commit", [header.as_bytes(), b"Caf\xe9 (#3)"].concat());
-    let odd = repo.git(&["hash-object", "-w", "--literally", "-t", "commit", raw.to_str().unwrap()]);
+    let odd =
+        repo.git(&["hash-object", "-w", "--literally", "-t", "commit", raw.to_str().unwrap()]);
     repo.write(".git/refs/heads/main", odd + "\n");
-    std::fs::remove_file(repo.path().join(format!(".git/objects/{}/{}", &lost[..2], &lost[2..]))).unwrap();
+    std::fs::remove_file(repo.path().join(format!(".git/objects/{}/{}", &lost[..2], &lost[2..])))
+        .unwrap();
 
     assert_contains(&mine(&workspace, "edges"), &["skipped 1 file version"]);
     assert_eq!(edges(&workspace, "true"), ["1-2"]);
@@ -187,7 +203,10 @@ fn rules_judge_chains_and_only_overrides_them() {
     ];
     for (n, title) in (1..).zip(titles) {
         let (source, test) = (format!("m{n}.py"), format!("tests/test_m{n}.py"));
-        repo.commit(&format!("Add a value to a module (#{n})"), &[(&source, "v = 1\n"), (&test, "1")]);
+        repo.commit(
+            &format!("Add a value to a module (#{n})"),
+            &[(&source, "v = 1\n"), (&test, "1")],
+        );
         repo.commit(&format!("{title} (#1{n})"), &[(&source, "v = 2\n"), (&test, "2")]);
     }
     repo.commit("Fix without a test (#20)", &[("m1.py", "v = 3\n")]);

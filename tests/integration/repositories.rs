@@ -31,7 +31,9 @@ fn the_store_remembers_repositories_and_their_names() {
     read(&workspace, &["--set", "repositories.forget=zeta/widget"]);
     assert_eq!(
         workspace.sql("SELECT name, url, license FROM repositories"),
-        [json!({"name": "acme-widget", "url": "https://git.example/acme/widget.git", "license": "MIT"})]
+        [
+            json!({"name": "acme-widget", "url": "https://git.example/acme/widget.git", "license": "MIT"})
+        ]
     );
 }
 
@@ -43,7 +45,10 @@ fn a_list_is_fetched_and_updated_and_one_failure_stops_nothing() {
     let host = format!("repositories.host=file://{}", workspace.path("host").display());
     let said = read(&workspace, &["--repo", "list.txt", "--set", &host]);
     assert_contains(&said, &["acme/absent is left out", "cannot fetch"]);
-    assert_eq!(workspace.column("SELECT status FROM repositories ORDER BY repo"), ["failed", "done"]);
+    assert_eq!(
+        workspace.column("SELECT status FROM repositories ORDER BY repo"),
+        ["failed", "done"]
+    );
 
     remote.git(&["commit", "--quiet", "--amend", "--message", "Start again"]);
     read(&workspace, &[]);
