@@ -85,7 +85,7 @@ chain AS (
   JOIN described a ON a.repo = p.repo AND a.head_sha = p.pr1_head_sha
   JOIN described b ON b.repo = p.repo AND b.head_sha = p.pr2_head_sha
   JOIN repositories r ON r.repo = p.repo
-  WHERE p.named_as IS NOT NULL OR p.advisory_rank IS NOT NULL OR p.reference <> 'mention'
+  WHERE p.named_as IS NOT NULL OR p.advisory_rank <= {{ max_rank }} OR p.reference <> 'mention'
     OR p.traced_rank <= {{ max_rank }} OR (p.reference = 'mention' AND p.traced_rank IS NOT NULL)
 )
 SELECT

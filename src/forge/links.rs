@@ -61,7 +61,7 @@ impl<'a> Links<'a> {
         text: &str,
         resolve: impl Fn(i64, Category) -> Option<&'h str>,
     ) {
-        for reference in references::find(&without_comments(text), self.repo) {
+        for reference in references::find(text, self.repo) {
             let target = match &reference.target {
                 Target::Number(number) => resolve(i64::from(*number), reference.category),
                 Target::Sha(sha) => Some(sha.as_str()),
@@ -80,12 +80,4 @@ impl<'a> Links<'a> {
     pub fn into_rows(self) -> Vec<Link> {
         self.all
     }
-}
-
-/// A template's instructions, such as `<!-- e.g. follow-up to #12 -->`, are not the author's words.
-fn without_comments(text: &str) -> String {
-    let mut parts = text.split("<!--");
-    let first = parts.next().unwrap_or_default();
-    let rest = parts.map(|part| part.split_once("-->").map_or(part, |(_, after)| after));
-    crate::text::normalise(&std::iter::once(first).chain(rest).collect::<String>())
 }

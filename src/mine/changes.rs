@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::landing::{Landing, Landings};
 use super::message::{Message, Style, title_and_body};
-use super::trace::{Commit, Index};
+use super::trace::{Commit, Footprint, Index};
 
 /// A merge without a number that brings more commits than this brings a branch, not one piece of work.
 const MAX_TOPIC_COMMITS: usize = 30;
@@ -104,6 +104,13 @@ impl<'a> Changes<'a> {
 
     pub fn commits(&self, change: usize) -> impl Iterator<Item = &'a Commit> + Clone {
         self.all[change].commits.iter().map(|&commit| &self.index[commit])
+    }
+
+    /// Together, the files that differ between the change's base and its head.
+    pub fn footprints(&self, change: usize) -> impl Iterator<Item = &'a Footprint> {
+        let Change { kind, commits, .. } = &self.all[change];
+        let within = if *kind == Kind::Rebase { 0 } else { commits.len() - 1 };
+        self.commits(change).skip(within).map(|commit| &commit.footprint)
     }
 
     /// The change's half of an instance id: its number, unless it has none or an earlier one took it.

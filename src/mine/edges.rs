@@ -83,6 +83,7 @@ fn describe(changes: &Changes, suspect: &Suspect) -> String {
     let did = match suspect.part {
         Part::Wrote | Part::WroteBeforeMove => "wrote",
         Part::WroteEarlierForm => "wrote an earlier form of",
+        Part::DeletedNextTo => "deleted code next to",
         Part::Moved => "moved",
     };
     let relation = match clue.bearing {

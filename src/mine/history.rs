@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::changes::{Changes, Kind};
+use super::changes::Changes;
 use super::edges::{self, Edge};
 use super::landing::{self, PullRequest};
 use super::message::title_and_body;
@@ -167,21 +167,15 @@ fn change_columns(repo: &str, changes: &Changes, heads: &[String]) -> Vec<ArrayR
     let all = || 0..changes.all.len();
     let sum =
         |of: fn(&Commit) -> u32| ints(all().map(|at| Some(changes.commits(at).map(of).sum())));
-    let footprints = |at: usize| -> Vec<&Footprint> {
-        match changes.all[at].kind {
-            Kind::Rebase => changes.commits(at).map(|commit| &commit.footprint).collect(),
-            _ => vec![&changes.head(at).footprint],
-        }
-    };
     let count = |of: fn(&Footprint) -> &[u32]| {
-        ints(all().map(|at| match footprints(at)[..] {
+        ints(all().map(|at| match changes.footprints(at).collect::<Vec<_>>()[..] {
             [only] => Some(of(only).len() as u32),
             ref all => Some(all.iter().flat_map(|f| of(f)).collect::<FxHashSet<_>>().len() as u32),
         }))
     };
     let language = |at: usize| {
         let mut counts: FxHashMap<&str, u32> = FxHashMap::default();
-        for (language, files) in footprints(at).into_iter().flat_map(|f| &f.languages) {
+        for (language, files) in changes.footprints(at).flat_map(|f| &f.languages) {
             *counts.entry(language).or_default() += files;
         }
         counts.into_iter().max_by_key(|&(language, files)| (files, language)).map(|(name, _)| name)

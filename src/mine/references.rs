@@ -123,6 +123,7 @@ static AFTER: LazyLock<Vec<(Regex, Category)>> = LazyLock::new(|| {
 
 /// The references in `text` to the repository `repo` (`owner/name`), in order.
 pub fn find(text: &str, repo: &str) -> Vec<Reference> {
+    let text = &without_comments(text);
     let mut found: Vec<Reference> = Vec::new();
     let mut previous_end = 0;
     for captures in TARGET.captures_iter(text).take(MAX_REFERENCES) {
@@ -150,6 +151,14 @@ pub fn find(text: &str, repo: &str) -> Vec<Reference> {
         previous_end = whole.end();
     }
     found
+}
+
+/// A template's instructions, such as `<!-- e.g. follow-up to #12 -->`, are not the author's words.
+fn without_comments(text: &str) -> String {
+    let mut parts = text.split("<!--");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once("-->").map_or(part, |(_, after)| after));
+    crate::text::normalise(&std::iter::once(first).chain(rest).collect::<String>())
 }
 
 fn target(captures: &regex::Captures, text: &str, repo: &str) -> Option<Target> {
@@ -217,6 +226,7 @@ mod tests {
             ("Fix a regression\n\n* from #7", "mention 7"),
             ("Regression in other/thing#7, https://github.com/other/thing/pull/8", ""),
             ("Escape &#39; as https://example.org/page#7 says", ""),
+            ("<!-- e.g. follow-up to #12 -->", ""),
             ("#99999999999999999999", ""),
         ] {
             assert_eq!(read(text), expected, "{text}");

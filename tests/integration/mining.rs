@@ -71,9 +71,16 @@ fn tracing_sees_through_all_that_keeps_a_line_s_meaning() {
         "\treturn xs",
         "\tif len(xs) == 0 {\n\t\treturn 0\n\t}\n\treturn xs",
     );
+
+    let steps = "open(door);\nwipe(feet);\nenter(house);\n";
+    repo.commit("Add steps (#14)", &[("a.js", steps)]);
+    repo.set_time(1_750_000_000);
+    edit("Hurry (#15)", "a.js", "wipe(feet);\n", "");
+    edit("Stay clean (#16)", "a.js", "enter", "wipe(shoes);\nenter");
     mine(&workspace, "edges");
 
-    assert_eq!(edges(&workspace, "e.rank = 1 AND b.pr IN (10, 13)"), ["1-10", "11-13"]);
+    let first = edges(&workspace, "e.rank = 1 AND b.pr IN (10, 13, 16)");
+    assert_eq!(first, ["1-10", "11-13", "15-16"]);
     assert_eq!(edges(&workspace, "a.pr IN (3, 4, 5, 8) OR b.pr IN (3, 4, 5)"), [""; 0]);
     assert_eq!(
         workspace.column(

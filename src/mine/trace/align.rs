@@ -79,6 +79,16 @@ impl<'a> Alignment<'a> {
         this
     }
 
+    /// Whether logic went from inside a definition, and none came in its place.
+    pub fn only_deletes(&self, region: &AlignedRegion) -> bool {
+        let mut removed = self.removed[region.removed.clone()].iter();
+        let first = removed.find(|old| old.line.kind.is_logic() && old.fate != Fate::Reformatted);
+        first.is_some_and(|old| old.line.kind == Kind::Code)
+            && self.added[region.added.clone()].iter().all(|new| {
+                !new.line.kind.is_logic() || matches!(new.from, Some((_, How::Reformatted)))
+            })
+    }
+
     fn match_lines(&mut self, removed: Range<usize>, added: Range<usize>) {
         let old = self.removed[removed.clone()].iter().map(|old| old.line.hash);
         let new = self.added[added.clone()].iter().map(|new| new.line.hash);
@@ -138,11 +148,18 @@ impl<'a> Alignment<'a> {
         let mut new = Side::new(added.iter().map(|&at| self.added[at].line));
         let too_long = old.tokens.len().max(new.tokens.len()) > MAX_TOKENS;
         let pairs = if too_long { Vec::new() } else { common(old.hashes(), new.hashes()) };
+        let interrupted: Vec<usize> = (pairs.windows(2))
+            .filter(|two| old.tokens[two[0].0].0 == old.tokens[two[1].0].0)
+            .filter(|two| new.tokens[two[0].1 + 1..two[1].1].iter().any(|(_, t)| !t.is_layout))
+            .map(|two| old.tokens[two[0].0].0)
+            .collect();
         let pairs: Vec<_> = (pairs.into_iter())
             .map(|(a, b)| (old.matched(a), new.matched(b), new.tokens[b].1.is_word))
             .collect();
 
         let (mut old_intact, mut new_intact) = (old.intact(), new.intact());
+        // A line is changed by what is put into it, even if that is wrapped onto a line of its own.
+        interrupted.into_iter().for_each(|line| old_intact[line] = false);
         let mut sources = vec![None; added.len()];
         let mut shared_words = vec![0; added.len()];
         for &(a, b, is_word) in &pairs {

@@ -60,12 +60,13 @@ pub fn probes(alignment: &Alignment, is_test: impl Fn(usize) -> bool) -> Vec<Pro
 }
 
 fn probe_region(alignment: &Alignment, aligned: &AlignedRegion) -> Vec<Probe> {
-    let (mut changed, mut shifted) = (Vec::new(), Vec::new());
+    let (mut changed, mut shifted, mut amid) = (Vec::new(), Vec::new(), Vec::new());
     for old in &alignment.removed[aligned.removed.clone()] {
         match (old.fate, old.line.kind) {
             (Fate::Changed, kind) if kind.is_logic() => changed.push(old.line.number),
             (Fate::Changed, Kind::Import) => shifted.push(old.line.number),
             (Fate::Shifted, kind) if kind.is_logic() => shifted.push(old.line.number),
+            (Fate::Reformatted, kind) if kind.is_logic() => amid.push(old.line.number),
             _ => {}
         }
     }
@@ -87,9 +88,10 @@ fn probe_region(alignment: &Alignment, aligned: &AlignedRegion) -> Vec<Probe> {
         probes.extend(lines.into_iter().map(|line| probe(line, bearing, weight)));
     }
     if let Some(bearing) = surroundings {
-        for side in [&aligned.region.above, &aligned.region.below] {
-            probes
-                .extend((1u8..).zip(side).map(|(n, &line)| probe(line, bearing, 0.25 / n as f32)));
+        for side in [&aligned.region.above, &amid, &aligned.region.below] {
+            probes.extend(
+                (1..=u8::MAX).zip(side).map(|(n, &line)| probe(line, bearing, 0.25 / n as f32)),
+            );
         }
     }
     probes

@@ -55,6 +55,12 @@ impl FileDiff {
         let regions = joined.into_iter().map(|hunk| Region::new(old, new, hunk)).collect();
         Self { new_len: new.len(), kept, regions }
     }
+
+    /// Where a line of the old version is in the new one, if it was kept.
+    pub fn kept_as(&self, old: u32) -> Option<u32> {
+        let run = self.kept.get(self.kept.partition_point(|run| run.old + run.len <= old))?;
+        Some(run.new + old.checked_sub(run.old)?)
+    }
 }
 
 impl Region {

@@ -109,11 +109,12 @@ pub fn list(trees: &mut Trees, tree: Id, parents: &[Id]) -> Result<(Footprint, V
         let role = files::role(&path);
         footprint.count(&path, role);
         let is_entry = role == Role::Changelog && new.is_some() && parents.len() == 1;
-        if is_entry || matches!(role, Role::Source | Role::Test) {
+        if is_entry || matches!(role, Role::Source | Role::Test | Role::SourceOrTest) {
             let before = old.map(|blob| Before { parent: 0, path: path.clone(), blob });
             edits.push(Edit { path, role, blob: new, before, content: Content::Pending });
         }
     }
+    footprint.test_files.sort_unstable();
     if edits.iter().filter(|edit| edit.role == Role::Changelog).count() > MAX_CHANGELOG_FILES {
         edits.retain(|edit| edit.role != Role::Changelog);
     }

@@ -7,12 +7,28 @@ use crate::layout;
 pub enum Role {
     Source,
     Test,
+    /// Traced as source, and counted as both.
+    SourceOrTest,
     /// Test-side data, which is counted and not traced.
     Fixture,
     Changelog,
     Other,
 }
 
+#[rustfmt::skip]
+const OTHER_LANGUAGES: &[(Syntax, &[&str])] = &[
+    (Syntax::Slash, &[
+        "js", "ts", "go", "jsx", "mjs", "cjs", "tsx", "mts", "cts", "vue", "svelte", "astro", "rs",
+        "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "cu", "m", "mm", "cs", "java", "kt", "scala",
+        "groovy", "swift", "dart", "php", "zig", "d", "v", "sv", "sol", "fs", "ml", "pas", "proto",
+        "y", "g4", "pegjs", "lark", "html", "jinja", "j2", "tmpl", "tpl", "hbs", "css", "scss",
+    ]),
+    (Syntax::Hash, &[
+        "rb", "pl", "pm", "r", "R", "jl", "ex", "exs", "sh", "bash", "zsh", "ps1", "tcl", "nim",
+        "cr", "coffee", "erl", "clj", "el", "lisp", "scm", "f90", "vb",
+    ]),
+    (Syntax::Dash, &["lua", "hs", "elm", "sql", "adb"]),
+];
 const FOREIGN_FOLDERS: &[&str] =
     &["vendor", "_vendor", "vendored", "third_party", "node_modules", "dist", ".yarn"];
 const SUPPORT_FOLDERS: &[&str] = &[
@@ -57,6 +73,10 @@ pub fn role(path: &str) -> Role {
     if syntax(path).is_none() {
         return if is_changelog(path) { Role::Changelog } else { Role::Other };
     }
+    // `pkg/test/testutil.py` may be a test or shipped code. Validation will tell, if it gets there.
+    if folders().next() == Some("test") && layout::file_name(path).starts_with("test") {
+        return Role::SourceOrTest;
+    }
     // Only at the top: `contrib/sites` and `src/scripts` are part of a product.
     let supports = folders().last().is_some_and(|top| SUPPORT_FOLDERS.contains(&top));
     let generated = GENERATED_ENDINGS.iter().any(|ending| path.ends_with(ending));
@@ -67,15 +87,7 @@ pub fn role(path: &str) -> Role {
 pub fn syntax(path: &str) -> Option<Syntax> {
     Some(match path.rsplit_once('.')?.1 {
         "py" | "pyi" | "pyx" | "pxd" => Syntax::Python,
-        "rb" | "pl" | "pm" | "r" | "R" | "jl" | "ex" | "exs" | "sh" | "nim" | "cr" | "coffee" => {
-            Syntax::Hash
-        }
-        "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" | "vue" | "svelte" | "go"
-        | "rs" | "c" | "h" | "cc" | "cpp" | "cxx" | "hpp" | "hh" | "cu" | "m" | "mm" | "cs"
-        | "java" | "kt" | "scala" | "groovy" | "swift" | "dart" | "php" | "zig" | "y" | "proto"
-        | "sol" | "fs" | "ml" => Syntax::Slash,
-        "lua" | "hs" | "elm" | "sql" => Syntax::Dash,
-        _ => return None,
+        extension => OTHER_LANGUAGES.iter().find(|(_, all)| all.contains(&extension))?.0,
     })
 }
 

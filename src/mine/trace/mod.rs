@@ -27,11 +27,12 @@ use self::provenance::{Provenance, VersionId};
 use super::message::Message;
 
 /// What a commit changed against its first parent.
-#[derive(Default, Clone, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Footprint {
     /// Hashes of paths, so that a series of commits can count each file once.
     pub files: Vec<u32>,
     pub source_files: Vec<u32>,
+    /// Sorted.
     pub test_files: Vec<u32>,
     /// Source files by language.
     pub languages: Vec<(String, u32)>,
@@ -45,6 +46,10 @@ impl Footprint {
         match role {
             Role::Source => self.source_files.push(hash),
             Role::Test | Role::Fixture => self.test_files.push(hash),
+            Role::SourceOrTest => {
+                self.source_files.push(hash);
+                self.test_files.push(hash);
+            }
             Role::Changelog | Role::Other => {}
         }
         if let Some(language) = crate::layout::language(path).filter(|_| role == Role::Source) {
@@ -241,7 +246,10 @@ mod tests {
                     let output = String::from_utf8(output.unwrap().stdout).unwrap();
                     let expected: Vec<_> = output.lines().map(|line| &line[..40]).collect();
                     let (_, version) = index.version_at(tip, path).unwrap();
-                    let writer = |line| index.provenance.lineage(version, line).next().unwrap().0;
+                    let writer = |line| {
+                        let mut steps = index.provenance.lineage(version, line);
+                        steps.find(|&(_, how)| how != How::Bereft).unwrap().0
+                    };
                     let found: Vec<_> =
                         (0..*len).map(|n| hex::encode(index[writer(n)].id)).collect();
                     assert_eq!(found, expected, "seed {seed}, {path} at {}", commit.sha);

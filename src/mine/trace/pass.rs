@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::align::{Alignment, Fate};
 use super::clues::{self, Bearing, Clue, Probe};
+use super::diff::Region;
 use super::edits::{self, Content, Edit};
 use super::files::{self, Role};
 use super::objects::{Id, RawCommit, Trees};
@@ -33,7 +34,7 @@ struct Link {
 /// What one commit did, before its files' earlier versions are looked up.
 #[derive(Default)]
 struct Reading {
-    /// For each edit, the lines that it did not keep but that have a source.
+    /// For each edit, the lines that have a source and were not simply kept.
     links: Vec<Vec<Link>>,
     probes: Vec<Probe>,
 }
@@ -149,10 +150,10 @@ impl Index {
                     self.commits[at as usize].missing.extend(missing);
                     unexplained = How::Unknown;
                 }
+                links.extend(reading.links.get(edit).into_iter().flatten());
                 let kept = edits[edit].diff().into_iter().flat_map(|diff| &diff.kept);
                 let how = How::Kept;
                 links.extend(kept.map(|k| Link { new: k.new, len: k.len, how, edit, old: k.old }));
-                links.extend(reading.links.get(edit).into_iter().flatten());
             }
             let edit = &same_file[0];
             if edit.blob.is_none() {
@@ -179,10 +180,10 @@ impl Index {
                 Bearing::Near | Bearing::Test => LINEAGE_OF_SURROUNDINGS,
                 _ => LINEAGE,
             };
-            let mut lineage: Vec<(u32, How)> = Vec::new();
-            let mut steps = self.provenance.lineage(version, line);
+            let steps = self.provenance.lineage(version, line);
             // Reformatting earns no blame, and must not use up the steps that are remembered.
-            lineage.extend(steps.by_ref().filter(|step| step.1 != How::Reformatted).take(depth));
+            let lineage: Vec<_> =
+                steps.filter(|step| step.1 != How::Reformatted).take(depth).collect();
             let at = *known.entry((bearing, lineage)).or_insert_with_key(|(_, lineage)| {
                 let lineage = lineage.clone();
                 clues.push(Clue { bearing, path, line, lines: 0, weight: 0.0, lineage });
@@ -212,7 +213,7 @@ fn read_changelog(commit: &mut Commit, edits: &mut Vec<Edit>, repo: &str) {
 fn read_edits(commit: &mut Commit, edits: &[Edit]) -> Reading {
     let diffs = edits.iter().enumerate().filter_map(|(at, edit)| Some((at, edit.diff()?)));
     let alignment = Alignment::new(diffs);
-    let is_source = |file: usize| edits[file].role == Role::Source;
+    let is_source = |file: usize| edits[file].role != Role::Test;
     let mut links = vec![Vec::new(); edits.len()];
     for new in &alignment.added {
         let is_carried = matches!(new.from, Some((_, How::Reformatted | How::Moved)));
@@ -221,6 +222,13 @@ fn read_edits(commit: &mut Commit, edits: &[Edit]) -> Reading {
             let old = &alignment.removed[from];
             let (edit, old) = (old.file, old.line.number);
             links[new.file].push(Link { new: new.line.number, len: 1, how, edit, old });
+        }
+    }
+    for deletion in alignment.regions.iter().filter(|region| alignment.only_deletes(region)) {
+        let (edit, Region { above, below, .. }) = (deletion.file, deletion.region);
+        for &old in above.first().into_iter().chain(below.first()) {
+            let new = edits[edit].diff().and_then(|diff| diff.kept_as(old));
+            links[edit].extend(new.map(|new| Link { new, len: 1, how: How::Bereft, edit, old }));
         }
     }
     let removed = alignment.removed.iter().filter(|old| old.fate == Fate::Changed);

@@ -23,6 +23,8 @@ pub enum How {
     New,
     /// The version before could not be read.
     Unknown,
+    /// Kept, while the code next to it was deleted. Nothing else is left to blame a deletion by.
+    Bereft,
 }
 
 /// Lines from `start` up to the next run, which were those from `line` on in version `from`.
