@@ -15,7 +15,6 @@ mod forge;
 mod mining;
 mod repositories;
 mod reward_sets;
-mod reward_sets;
 mod sample;
 mod sql;
 mod store;
