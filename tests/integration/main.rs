@@ -13,6 +13,7 @@ mod sql;
 mod store;
 mod forge;
 mod mining;
+mod pytest_runner;
 mod repositories;
 mod reward_sets;
 mod sample;
