@@ -48,7 +48,7 @@ finding AS (
   FROM fact
 ),
 verdict AS (
-  SELECT instance_id, forced, eligibility_judge, attribution_judge,
+  SELECT instance_id, forced, attainability, eligibility_judge, attribution_judge,
     coalesce(split_part(on_eligibility, ':', 1), eligibility) AS eligibility,
     coalesce(split_part(on_attribution, ':', 1), attribution) AS attribution,
     nullif(concat_ws('; ', split_part(on_eligibility, ':', 2), split_part(on_attribution, ':', 2)), '') AS rationale
@@ -58,6 +58,8 @@ SELECT instance_id, eligibility, attribution, rationale,
   CASE
     WHEN forced THEN NULL
     WHEN eligibility <> 'clean' AND coalesce(eligibility_judge, 'rules') = 'rules' THEN eligibility
+    -- `sample` has a setting of its own for these.
+    WHEN attainability = 'refuted' THEN NULL
     WHEN attribution <> 'A' AND coalesce(attribution_judge, 'rules') = 'rules' THEN 'attribution_' || attribution
   END AS reason
 FROM verdict

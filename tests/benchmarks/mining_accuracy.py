@@ -21,9 +21,7 @@ from pathlib import Path
 
 from mining_common import Foresight, Row, default_binary, git, print_table
 
-NOT_SOURCE = re.compile(
-    r"(^|/)(tests?|testing|__tests__|docs?)/|[._](test|spec)\.|\.(md|rst|txt|json|lock|ya?ml)$"
-)
+NOT_SOURCE = re.compile(r"(^|/)(tests?|testing|__tests__|docs?)/|[._](test|spec)\.|\.(md|rst|txt|json|lock|ya?ml)$")
 
 
 @dataclass
@@ -67,8 +65,7 @@ def look_up(foresight: Foresight, pairs: list[Pair]) -> None:
 
     known = listed({sha for pair in pairs for sha in (pair.cause, pair.fix)})
     changes = foresight.sql(
-        "SELECT repo, head_sha, commits, pr, title, body FROM changes "
-        f"WHERE array_has_any(commits, [{known}])"
+        f"SELECT repo, head_sha, commits, pr, title, body FROM changes WHERE array_has_any(commits, [{known}])"
     )
     change_of = {(row["repo"], sha): row for row in changes for sha in row["commits"]}
     heads = listed({row["head_sha"] for row in changes})
