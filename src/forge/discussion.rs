@@ -115,10 +115,16 @@ impl<'a> Reader<'a> {
                     Ok(if is_secret { Value::Null } else { issue })
                 }
             });
-            let issue = self.cache.get(("github", &owner, "issue", number), |_| false, fetch)?;
-            let visible =
-                issue.filter(|issue: &Issue| !(is_foreign && issue.repository.is_private));
-            discussion.issues.extend(visible.map(|issue| (link, issue)));
+            // Filed under the repository that asks, since what it may see depends on that.
+            let kind = if is_foreign { format!("{owner}-issue") } else { "issue".to_owned() };
+            let issue = self.cache.get(("github", repo, &kind, number), |_| false, fetch)?;
+            // A repository's former name leads to the same issue.
+            let is_new = |issue: &Issue| {
+                discussion.issues.iter().all(|(_, other)| other.post.url != issue.post.url)
+            };
+            if let Some(issue) = issue.filter(is_new) {
+                discussion.issues.push((link, issue));
+            }
         }
         discussion.gap = self.cache.gap.take();
         Ok(discussion)
@@ -203,6 +209,10 @@ impl Cache<'_> {
             self.refetch || known.as_ref().is_none_or(|known| known.iter().any(is_stale));
         if let Some(fetch) = fetch.filter(|_| is_wanted && !self.asked.contains_key(&key)) {
             let fetched = fetch().and_then(|reply| {
+                // A token that has lost its access must not erase what an earlier one read.
+                if reply.is_null() && known.is_some() {
+                    return Ok(());
+                }
                 known = Some(Option::<T>::deserialize(&reply)?);
                 archive.write(&name, &reply)
             });

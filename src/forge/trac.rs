@@ -187,3 +187,31 @@ fn plain_text(html: &str) -> String {
     let text = html_escape::decode_html_entities(&text).replace('\u{200b}', "");
     GAP.replace_all(&crate::text::normalise(&text), "\n\n").trim().to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use html_escape::encode_text;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_comment_survives_both_escapings_and_a_cut_feed_is_refused(
+            comment in "x(</ul>|</item>|&amp;|[<>&\"é# a-c]){0,12}x",
+            cut in any::<prop::sample::Index>(),
+        ) {
+            let html = format!("<ul><li>status</li></ul><p>{}</p>", encode_text(&comment));
+            let feed = format!(
+                "<rss><channel><title>T</title><item><title>status changed</title>\
+                 <description>{}</description></item></channel></rss>",
+                encode_text(&html)
+            );
+            prop_assert_eq!(parse_feed(&feed).unwrap()[0].comment(), Some(comment));
+            prop_assert!(parse_feed(&feed[..feed.floor_char_boundary(cut.index(feed.len()))]).is_err());
+        }
+    }
+}

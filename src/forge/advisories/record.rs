@@ -70,13 +70,13 @@ impl Advisory {
         advisory.subjects.extend(text(&["source_code_location"]).and_then(repository));
         for affected in items(&record["affected"]).chain(items(&record["vulnerabilities"])) {
             advisory.subjects.extend(word(&affected["package"]["name"]).map(package_key));
-            for range in items(&affected["ranges"]).filter(|range| range["type"] == "GIT") {
+            for range in items(&affected["ranges"]).filter(|range| kind(range) == "GIT") {
                 advisory.add_range(range);
             }
         }
         for reference in items(&record["references"]) {
             if let Some(url) = word(&reference["url"]).or(word(reference)) {
-                advisory.add_reference(word(&reference["type"]).unwrap_or("WEB"), url);
+                advisory.add_reference(&kind(reference), url);
             }
         }
         Some(advisory)
@@ -177,6 +177,16 @@ pub fn repository(url: &str) -> Option<String> {
     Some(format!("{owner}/{}", name.trim_end_matches(".git")).to_lowercase())
 }
 
+/// The `type` of a range or a reference, however it was typed. A bare address is a `WEB` reference.
+fn kind(value: &Value) -> String {
+    let narrow = |c: char| match c {
+        'Ａ'..='ｚ' => char::from((c as u32 - 0xfee0) as u8),
+        _ => c,
+    };
+    let letters = word(&value["type"]).unwrap_or("WEB").chars().map(narrow);
+    letters.filter(char::is_ascii_alphabetic).collect::<String>().to_uppercase()
+}
+
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
@@ -206,7 +216,7 @@ mod tests {
                 {"type": "WEB", "url": "https://github.com/o/n/commit/ccccccc.patch#diff-ddddddd"},
                 {"type": "WEB", "url": "https://github.com/o/n/blob/eeeeeee/a.py"},
                 {"type": "EVIDENCE", "url": "https://github.com/o/n/commit/fffffff"},
-                {"type": "FIX", "url": "https://github.com/o/n/pull/7/files"},
+                {"type": "Ｆix.", "url": "https://github.com/o/n/pull/7/files"},
                 null,
             ],
         }));

@@ -74,8 +74,6 @@ pub struct Pointer {
 #[serde(rename_all = "camelCase")]
 pub struct Repository {
     pub name_with_owner: String,
-    #[serde(default)]
-    pub is_private: bool,
 }
 
 #[derive(Debug, Deserialize)]

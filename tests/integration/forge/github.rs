@@ -287,7 +287,13 @@ fn later_runs_ask_only_for_news_and_need_no_token() {
     }
     succeed(&mut fixture.run(&[]));
     assert_eq!(fixture.asked("Thread", "number"), [3]);
-    assert_contains(&everything()[0], &["Released today"]);
+    let updated = everything();
+    assert_contains(&updated[0], &["Released today"]);
+
+    fixture.world.lock().unwrap().clear();
+    succeed(&mut fixture.run(&["params.refetch=true"]));
+    assert!(fixture.asked("Thread", "number").contains(&json!(11)));
+    assert_eq!(everything(), updated);
 }
 
 #[test]
