@@ -79,8 +79,9 @@ fn test_requirements_are_found_wherever_they_are_declared() {
     let toml = |rest: &str| format!("{PYPROJECT}{rest}");
     let extra =
         toml("optional-dependencies = { a = ['idna<3'], docs = ['x'], tests = ['pkg[a]'] }");
-    let group =
-        toml("[dependency-groups]\na = ['idna<3']\ndev = ['ruff', { include-group = 'a' }]");
+    let group = toml(
+        "[dependency-groups]\na = ['idna<3']\ndev = ['ruff', 'pyspark', { include-group = 'a' }]",
+    );
     let poetry = toml("[tool.poetry.group.test.dependencies]\nidna = '^2'");
     let setup = "from setuptools import setup\nsetup(name='pkg', tests_require=['idna<3'])";
     let saved_on_windows =

@@ -132,7 +132,9 @@ impl Declared {
                 None => {}
             }
         }
-        self.without_own(wanted)
+        let mut wanted = self.without_own(wanted);
+        wanted.retain(|requirement| !requirement.is_heavy() || self.runtime.contains(requirement));
+        wanted
     }
 
     /// Replaces references to the project itself by the extras that they name.

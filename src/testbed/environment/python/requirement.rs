@@ -14,6 +14,18 @@ const TOOLS: &str = "autoflake autopep8 bandit black blacken-docs build bump* ch
     pytype pyupgrade readme-renderer ruff safety slotscheck sphinx* towncrier tox* twine ty \
     types-* uv vulture yapf zensical zizmor";
 
+/// Each release takes gigabytes and minutes to install, as a rule for a few integration tests.
+const HEAVY: &[&str] = &[
+    "apache-flink",
+    "jax",
+    "jaxlib",
+    "pyspark",
+    "tensorflow",
+    "torch",
+    "torchaudio",
+    "torchvision",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirement {
     /// Normalised.
@@ -65,6 +77,10 @@ impl Requirement {
         };
         TOOLS.split_whitespace().any(matches)
             || ["-stubs", "-mypy"].iter().any(|end| self.name.ends_with(end))
+    }
+
+    pub fn is_heavy(&self) -> bool {
+        HEAVY.contains(&self.name.as_str())
     }
 
     pub fn unpinned(&self) -> Self {
