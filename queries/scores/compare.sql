@@ -2,7 +2,8 @@
 {% import "queries/macros/scores.sql" as s %}
 SELECT metric,
 {% if as_text %}
-       {{ s.decimal("a") }} AS {{ a | identifier }}, {{ s.decimal("b") }} AS {{ b | identifier }},
+       {{ s.decimal("a") }} AS {{ ("run " ~ a) | identifier }},
+       {{ s.decimal("b") }} AS {{ ("run " ~ b) | identifier }},
        {{ s.shown("difference") }} AS "difference [95% interval]",
 {% else %}
        a, b, difference, low, high,

@@ -2,7 +2,7 @@
 {% import "queries/macros/scores.sql" as s %}
 WITH chosen AS (SELECT * FROM results WHERE array_has({{ runs }}, run)),
 cells AS (
-    SELECT run, metric, place, {{ s.shown() }} AS cell FROM ({{ s.scores("chosen", ["run"]) }})
+    SELECT run, metric AS _metric, place AS _place, {{ s.shown() }} AS cell FROM ({{ s.scores("chosen", ["run"]) }})
     {% if several_attempts %}
     UNION ALL
     SELECT run, concat(metric, '@', k), CASE metric WHEN 'resolved' THEN 1000 ELSE 2000 END + k, {{ s.shown() }}
@@ -18,9 +18,10 @@ cells AS (
     UNION ALL
     SELECT run, 'cost in USD', 3002, CAST(round(sum(cost_usd), 4) AS VARCHAR) FROM chosen GROUP BY run
 )
-SELECT metric AS "score [95% interval]"
+-- The underscores keep these names apart from any run's.
+SELECT _metric AS "score [95% interval]"
     {%- for run in runs %}, max(CASE WHEN run = {{ run }} THEN cell END) AS {{ run | identifier }}{% endfor %}
 FROM cells
 WHERE cell IS NOT NULL
-GROUP BY metric, place
-ORDER BY place, metric
+GROUP BY _metric, _place
+ORDER BY _place, _metric

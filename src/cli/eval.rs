@@ -86,6 +86,9 @@ struct AgentOptions {
     /// Run the agent a second time, to review its own change
     #[arg(long)]
     self_review: bool,
+    /// How many agents run at once; they mostly wait for their model [default: --jobs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    agent_jobs: Option<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -136,6 +139,7 @@ impl Args {
             endpoints: options.endpoints.clone(),
             secrets: options.secrets.clone(),
             mounts: options.mounts.clone(),
+            jobs: options.agent_jobs,
         })
     }
 

@@ -54,18 +54,18 @@ pub fn check(grader: &Grader, transaction: &mut Transaction, split: &Split) -> R
 }
 
 /// Takes `failures` out of `instances`, and so out of later runs and exports.
-pub fn exclude(_grader: &Grader, transaction: &mut Transaction, failures: &Table) -> Result<()> {
+pub fn exclude(grader: &Grader, transaction: &mut Transaction, failures: &Table) -> Result<()> {
     let mut session = Session::over(transaction.snapshot())?;
     session.add_table("failures", failures)?;
     ledger::extend(transaction, &session, "exclusions", "true", "SELECT * FROM failures")?;
-    Ok(())
+    crate::publish::refresh_instances(grader.project(), transaction)
 }
 
 /// Undoes every exclusion.
-pub fn readmit(_grader: &Grader, transaction: &mut Transaction) -> Result<()> {
+pub fn readmit(grader: &Grader, transaction: &mut Transaction) -> Result<()> {
     let columns = ["instance_id", "reason", "detail"].map(column::text);
     transaction.put("exclusions", OWNER, &Table::empty(columns.into()))?;
-    Ok(())
+    crate::publish::refresh_instances(grader.project(), transaction)
 }
 
 fn last_round(snapshot: &Snapshot) -> Result<i64> {

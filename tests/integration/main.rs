@@ -4,6 +4,7 @@
 
 mod engine;
 mod environments;
+mod eval;
 mod forge;
 mod judges;
 mod mining;

@@ -52,6 +52,8 @@ pub struct Agent {
     /// The names of environment variables.
     pub secrets: Vec<String>,
     pub mounts: Vec<PathBuf>,
+    /// How many run at once, if not as many as test jobs.
+    pub jobs: Option<u16>,
 }
 
 #[derive(Deserialize)]
@@ -188,6 +190,10 @@ impl Operator for RunAgent {
             &blake3::hash(identity.to_string().as_bytes()).to_hex()[..20]
         );
         self.launcher()?.solve(&task, &log, context)
+    }
+
+    fn concurrency(&self, context: &Context) -> usize {
+        self.0.as_ref().and_then(|launcher| launcher.agent.jobs).map_or(context.jobs, usize::from)
     }
 }
 

@@ -1,0 +1,75 @@
+//! The real mini-swe-agent, started as docs/agents.md says, against a scripted model.
+
+use std::sync::mpsc;
+use std::thread;
+
+use serde_json::{Value, json};
+use tiny_http::{Header, Response, Server};
+
+use super::{BASE, RIGHT, SLUGS, scored};
+use crate::support::{Workspace, assert_contains, python_clients, succeed};
+
+/// Answers each chat request with the next of `commands`, and passes on what it was sent.
+fn scripted_model(commands: Vec<String>) -> (String, mpsc::Receiver<String>) {
+    let server = Server::http("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", server.server_addr());
+    let (sender, requests) = mpsc::channel();
+    thread::spawn(move || {
+        for (step, (command, mut request)) in
+            commands.into_iter().zip(server.incoming_requests()).enumerate()
+        {
+            let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
+            let key = request.headers().iter().find(|header| header.field.equiv("authorization"));
+            sender.send(format!("{} {}", key.unwrap().value, body["messages"])).unwrap();
+            let function =
+                json!({"name": "bash", "arguments": json!({"command": command}).to_string()});
+            let call =
+                json!({"id": format!("call_{step}"), "type": "function", "function": function});
+            let message = json!({"role": "assistant", "content": "Next.", "tool_calls": [call]});
+            let reply = json!({
+                "id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": body["model"],
+                "choices": [{"index": 0, "finish_reason": "tool_calls", "message": message}],
+                "usage": {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100},
+            });
+            let is_json: Header = "Content-Type: application/json".parse().unwrap();
+            request.respond(Response::from_string(reply.to_string()).with_header(is_json)).unwrap();
+        }
+    });
+    (url, requests)
+}
+
+#[test]
+fn mini_swe_agent_solves_a_demo_instance() {
+    let (url, requests) = scripted_model(vec![
+        format!("sed -i \"s/{BASE}/{RIGHT}/\" tidbits/slugs.py"),
+        "python -m pytest -q tests/test_slugs.py".to_owned(),
+        "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT".to_owned(),
+    ]);
+    let agent = format!(
+        "OPENAI_BASE_URL={url} MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors \
+         LITELLM_LOCAL_MODEL_COST_MAP=True mini --yolo --exit-immediately --model openai/gpt-4o \
+         --task \"$FORESIGHT_STATEMENT\" --output \"$FORESIGHT_OUTPUT/trajectory.json\""
+    );
+    let path =
+        format!("{}:{}", std::env::var("PATH").unwrap(), python_clients("readers").display());
+    let workspace = Workspace::with_demo();
+    let mut command = workspace.command();
+    command.args(["eval", "--run", "mini", "--only", SLUGS, "--agent", &agent, "--timeout", "600"]);
+    command.args(["--endpoint", &url, "--secret", "OPENAI_API_KEY"]);
+    let output = succeed(command.env("OPENAI_API_KEY", "made-up-key").env("PATH", path));
+
+    assert_eq!(scored(&workspace, "mini"), ["graded 100 100"], "{}", output.stderr);
+    assert_contains(
+        &requests.try_iter().last().unwrap(),
+        &["Bearer made-up-key", "Hello, World!", "1 passed"],
+    );
+    let result = workspace.sql("SELECT * FROM results WHERE run = 'mini'").remove(0);
+    let log = result["agent_log"].as_str().unwrap();
+    let trajectory = workspace.read(&format!("data/store/{log}/turn-1/files/trajectory.json"));
+    let info = &serde_json::from_str::<Value>(&trajectory).unwrap()["info"];
+    assert_eq!([&result["exit_code"], &info["exit_status"]], [&json!(0), &json!("Submitted")]);
+    assert_eq!(
+        result["cost_usd"].as_f64(),
+        Some(info["model_stats"]["instance_cost"].as_f64().unwrap())
+    );
+}

@@ -1,0 +1,155 @@
+//! Prediction files, modes, reuse, and what a run writes.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{GOLD, RIGHT, SLUGS, computed, prediction, scored, slugify};
+use crate::support::{Workspace, assert_contains, python_clients, succeed};
+
+#[test]
+fn the_demo_ends_with_scores_and_a_rerun_computes_nothing() {
+    let workspace = Workspace::with_demo();
+    let output = workspace.ok(["run"]);
+    assert_contains(&output.stdout, &["demo-gold", "demo-empty", "demo-foresight", "gap"]);
+    let latest = "SELECT sum(rows_computed) FROM stage_runs WHERE run_id = (SELECT max(run_id) FROM stage_runs)";
+    assert_eq!(workspace.value(latest), 0);
+    assert_eq!(scored(&workspace, "demo-gold"), ["graded 100 0"; 5]);
+    // The empty patch counts in the mean, and earns the one regression.
+    let means = "SELECT concat_ws(' ', avg(x), avg(y), avg(y_do_nothing)) FROM results WHERE run = 'demo-empty'";
+    assert_eq!(workspace.value(means), "0.0 20.0 20.0");
+    assert_eq!(workspace.value("SELECT avg(y) FROM results WHERE run = 'demo-foresight'"), 80.0);
+}
+
+#[test]
+fn results_follow_the_patch_and_not_the_name_of_the_run() {
+    let workspace = Workspace::with_demo();
+    let eval = |run: &str, file: String| {
+        workspace.write("p.json", file);
+        workspace.ok(["eval", "--run", run, "--predictions", "p.json"]).stderr
+    };
+    let stderr = eval("a", format!("\u{feff}\r\n{}\r\n\r\n", prediction(SLUGS, &slugify(GOLD))));
+    assert_contains(&stderr, &["4 prediction(s) are missing"]);
+    let mut expected = ["missing 0 0"; 5];
+    let at = workspace.value(&format!(
+        "SELECT count(*) FROM instances WHERE in_sample AND instance_id < '{SLUGS}'"
+    ));
+    expected[at.as_u64().unwrap() as usize] = "graded 100 0";
+    assert_eq!(scored(&workspace, "a"), expected);
+    assert_eq!(computed(&workspace, "eval_states"), 2);
+
+    eval("b", format!("{:#}", json!({SLUGS: prediction(SLUGS, &slugify(GOLD))})));
+    assert_eq!(computed(&workspace, "eval_states"), 0);
+
+    let stderr = eval("a", json!([prediction(SLUGS, &slugify(RIGHT))]).to_string());
+    assert_contains(&stderr, &["run `a` had other settings (predictions_hash)"]);
+    assert_eq!(scored(&workspace, "b"), expected);
+    expected[at.as_u64().unwrap() as usize] = "graded 100 100";
+    assert_eq!(scored(&workspace, "a"), expected);
+    let tests = workspace.column(&format!(
+        "SELECT concat_ws(' ', test_set, test_id, outcome) FROM result_tests \
+         WHERE run = 'b' AND instance_id = '{SLUGS}' ORDER BY 1"
+    ));
+    assert_eq!(
+        tests,
+        [
+            "ANTICIPATION_FAIL_TO_PASS tests.test_slugs::test_keeps_digits failed",
+            "FAIL_TO_PASS tests.test_slugs::test_drops_punctuation passed",
+            "PASS_TO_PASS tests.test_slugs::test_joins_words passed",
+        ]
+    );
+    let compared = workspace.ok(["compare", "b", "a", "--format", "json"]).stdout;
+    let compared: Value = serde_json::from_str(&compared).unwrap();
+    assert_eq!([&compared[1]["metric"], &compared[1]["difference"]], [&json!("y"), &json!(20.0)]);
+}
+
+#[test]
+fn bad_requests_are_refused_with_their_place() {
+    let workspace = Workspace::with_demo();
+    let (known, unknown) = (prediction(SLUGS, ""), prediction("tidbits__2-99", ""));
+    workspace.write("unknown.jsonl", format!("{known}\n\n{unknown}\n"));
+    workspace.write("twice.jsonl", format!("{known}\n{known}\n"));
+    let eval = |more: &[&str]| workspace.fails(["eval", "--run", "r"].iter().chain(more));
+    for (args, said) in [
+        (
+            &["--predictions", "unknown.jsonl"][..],
+            "unknown.jsonl:3: `tidbits__2-99` is not an instance",
+        ),
+        (
+            &["--predictions", "twice.jsonl"],
+            "twice.jsonl:2: `tidbits__2-9` is repeated; it is first on line 1",
+        ),
+        (&["--predictions", "gold", "--split", "rpeo = 'x'"], "rpeo"),
+        (&["--predictions", "gold", "--split", "repo = 'x'"], "no gradeable instance"),
+        (&["--predictions", "gold", "--only", "tidbits__2-8"], "did you mean"),
+        (&["--predictions", "gold", "--start", "pr1-head"], "--mode direct"),
+        (&["--agent", "true", "--secret", "NOT_SET_ANYWHERE"], "no such variable"),
+        (&["--agent", "true", "--prompt", "edge-case"], "edge-cases.md"),
+        (&["--agent", "true", "--mount", "data/store/tables"], "holds the answers"),
+    ] {
+        assert_contains(&eval(args), &[said]);
+    }
+    assert_eq!(workspace.run(["eval", "--run", "../r", "--predictions", "gold"]).code, Some(2));
+    assert_contains(&workspace.fails(["scores", "r"]), &["there is no run `r`"]);
+    assert_contains(
+        &Workspace::new().fails(["eval", "--run", "r", "--predictions", "gold"]),
+        &["foresight run"],
+    );
+}
+
+#[test]
+fn direct_mode_grades_the_later_fix_from_either_start() {
+    let workspace = Workspace::with_demo();
+    for (start, predictions, expected) in [
+        ("pr2-base", "gold", "graded 100"),
+        ("pr2-base", "empty", "empty 0"),
+        ("pr1-head", "gold", "graded 100"),
+        ("pr1-head", "empty", "empty 0"),
+    ] {
+        let direct = ["--mode", "direct", "--start", start, "--predictions", predictions];
+        workspace.ok(["eval", "--run", &format!("{start}-{predictions}"), "--only", SLUGS]
+            .iter()
+            .chain(&direct));
+        assert_eq!(scored(&workspace, &format!("{start}-{predictions}")), [expected]);
+    }
+    let direct = "SELECT concat_ws(' ', count(gap), sum(CAST(resolved AS INT))) FROM results WHERE mode = 'direct'";
+    assert_eq!(workspace.value(direct), "0 2");
+    let scores = workspace.ok(["scores", "demo-gold", "--format", "csv"]).stdout;
+    assert_contains(&scores, &["demo-gold,oracle_y,,100.0,"]);
+}
+
+#[test]
+fn swebench_makes_the_same_summary_of_our_reports() {
+    let workspace = Workspace::with_demo();
+    let predictions = [
+        prediction(SLUGS, &slugify(GOLD)),
+        prediction("tidbits__1-8", ""),
+        prediction("tidbits__1-11", "no diff"),
+    ];
+    workspace.write("p.json", json!(predictions).to_string());
+    workspace.ok(["eval", "--run", "r", "--predictions", "p.json"]);
+    let dataset = workspace.sql("SELECT instance_id FROM instances WHERE in_sample");
+    let script = "import json, sys
+from swebench.harness.reporting import make_run_report
+from swebench.harness.utils import get_predictions_from_file
+read = get_predictions_from_file('predictions.jsonl', '', '')
+make_run_report({p['instance_id']: p for p in read}, json.loads(sys.argv[1]), 'r', report_dir='theirs')";
+    let mut python = Command::new(python_clients("readers").join("python"));
+    succeed(python.current_dir(workspace.path("data/store/runs/r")).args([
+        "-c",
+        script,
+        &json!(dataset).to_string(),
+    ]));
+    let read = |path: &str| -> Value {
+        serde_json::from_str(&workspace.read(&format!("data/store/runs/r/{path}"))).unwrap()
+    };
+    let summary = read("org__model.r.json");
+    assert_eq!(summary, read("theirs/org__model.r.json"));
+    assert_eq!(
+        [&summary["resolved_ids"], &summary["error_ids"]],
+        [&json!([SLUGS]), &json!(["tidbits__1-11"])]
+    );
+    let report = read(&format!("logs/run_evaluation/r/org__model/{SLUGS}/report.json"));
+    let passed = &report[SLUGS]["tests_status"]["FAIL_TO_PASS"]["success"];
+    assert_eq!(*passed, json!(["tests.test_slugs::test_drops_punctuation"]));
+}
