@@ -10,6 +10,8 @@ mod judges;
 mod mining;
 mod pytest_runner;
 mod repositories;
+mod faults;
+mod funnel;
 mod reward_sets;
 mod sample;
 mod sql;
