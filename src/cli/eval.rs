@@ -11,7 +11,6 @@ use crate::error::usage;
 use crate::eval::agent::Agent;
 use crate::eval::split::{self, Split};
 use crate::eval::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
-use crate::pipeline::RunOptions;
 use crate::pipeline::project::Project;
 use crate::sql::output::{self, Format, printable};
 use crate::sql::{Session, template};
@@ -108,13 +107,7 @@ fn run_name(name: &str) -> Result<String, &'static str> {
 
 impl Grading {
     pub(super) fn grader(&self, global: &Global, agent: Option<Agent>) -> Result<Grader> {
-        let (context, retry_failed) = (global.context(&self.workers)?, self.workers.retry_failed);
-        Grader::new(
-            Project::current(),
-            RunOptions { context, until: None, retry_failed },
-            agent,
-            &self.sets,
-        )
+        Grader::new(Project::current(), global.run_options(&self.workers)?, agent, &self.sets)
     }
 }
 

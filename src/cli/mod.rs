@@ -17,6 +17,7 @@ mod show;
 mod sql;
 mod store;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -24,7 +25,10 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Problem;
+use crate::pipeline::RunOptions;
+use crate::pipeline::cluster::{self, Slurm};
 use crate::pipeline::operator::Context;
+use crate::pipeline::project::Project;
 use crate::sql::output::printable;
 use crate::store::Store;
 
@@ -42,11 +46,11 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The directory that holds the tables and all remembered results
+    /// The directory or s3:// URL that holds the tables and all remembered results
     #[arg(
         long,
         global = true,
-        value_name = "DIR",
+        value_name = "DIR|URL",
         default_value = "data/store",
         env = "FORESIGHT_STORE"
     )]
@@ -54,6 +58,8 @@ pub struct Global {
     /// Where clones, environments and indexes are kept [default: the user's cache directory]
     #[arg(long, global = true, value_name = "DIR", env = "FORESIGHT_CACHE")]
     cache: Option<PathBuf>,
+    #[arg(skip)]
+    opened: OnceCell<Store>,
 }
 
 /// Flags of every command that runs repository code.
@@ -68,6 +74,9 @@ pub struct Workers {
     /// Try again the rows that failed in earlier runs
     #[arg(long)]
     retry_failed: bool,
+    /// Run tests and agents as Slurm job arrays, with the settings of pipelines/slurm.toml or FILE
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    slurm: Option<Option<PathBuf>>,
 }
 
 #[derive(Subcommand)]
@@ -105,18 +114,39 @@ enum Command {
     Publish(publish::Args),
     /// Write out the built-in pipeline, queries and rubrics to edit
     Init(init::Args),
+    /// Run one task of a job array; `--slurm` starts these
+    #[command(hide = true)]
+    Worker { batch: PathBuf, task: usize },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 impl Global {
     fn store(&self) -> Result<Store> {
-        Store::open(&self.store)
+        if let Some(store) = self.opened.get() {
+            return Ok(store.clone());
+        }
+        let store = match self.store.to_str().filter(|place| place.contains("://")) {
+            Some(url) => Store::open_url(url, &self.cache_dir()?)?,
+            None => Store::open(&self.store)?,
+        };
+        Ok(self.opened.get_or_init(|| store).clone())
     }
 
     fn cache_dir(&self) -> Result<PathBuf> {
         let user_cache = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("foresight");
         Ok(std::path::absolute(self.cache.clone().unwrap_or_else(user_cache))?)
+    }
+
+    fn run_options(&self, workers: &Workers) -> Result<RunOptions> {
+        let slurm =
+            workers.slurm.as_ref().map(|file| Slurm::load(&Project::current(), file.as_deref()));
+        Ok(RunOptions {
+            context: self.context(workers)?,
+            until: None,
+            retry_failed: workers.retry_failed,
+            slurm: slurm.transpose()?,
+        })
     }
 
     fn context(&self, workers: &Workers) -> Result<Context> {
@@ -148,6 +178,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Import(args) => import::execute(&global, &args),
         Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
+        Command::Worker { batch, task } => cluster::work(&batch, task, &crate::registry()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "foresight", &mut script);

@@ -62,11 +62,7 @@ impl Args {
     }
 
     pub(super) fn options(&self, global: &Global) -> Result<RunOptions> {
-        Ok(RunOptions {
-            context: global.context(&self.workers)?,
-            until: self.until.clone(),
-            retry_failed: self.workers.retry_failed,
-        })
+        Ok(RunOptions { until: self.until.clone(), ..global.run_options(&self.workers)? })
     }
 }
 

@@ -5,6 +5,7 @@
 //! the store up to date, with [`rows`] reusing each operator's results row by row.
 
 mod check;
+pub mod cluster;
 mod graph;
 mod lineage;
 pub mod operator;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::project::Project;
@@ -14,7 +14,7 @@ use crate::table::column::Field;
 use crate::table::{Row, Table};
 
 /// Where and how work runs. None of it may change a result, so none of it enters a key.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Context {
     /// The store's directory, for what must be kept beside the tables (`logs/`, raw replies).
     pub store_dir: PathBuf,
@@ -26,7 +26,7 @@ pub struct Context {
 }
 
 /// What became of one row. A failure is an `Err` instead: it is retried, and never an answer.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Outcome {
     Done(Row),
     /// A final answer too, with a short `snake_case` reason and any columns that explain it.
@@ -72,6 +72,11 @@ pub trait Operator: Sync {
 
     /// Called once before any of `rows`, the ones not yet remembered. An error stops the run.
     fn prepare(&self, _rows: &[&Row], _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts what `row` needs from the network into the cache, before it goes to a cluster's node.
+    fn fetch(&self, _row: &Row, _context: &Context) -> Result<()> {
         Ok(())
     }
 
@@ -159,7 +164,7 @@ impl Settings<'_> {
 }
 
 /// For a source or operator that takes no keys.
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NoKeys {}
 

@@ -13,7 +13,7 @@ use super::operator::{Context, Operator, Outcome};
 use super::progress::Progress;
 use super::report::StageReport;
 use super::stage::OperatorWork;
-use super::{RunOptions, digest};
+use super::{RunOptions, cluster, digest};
 use crate::error::Problem;
 use crate::sql::Session;
 use crate::store::memo::{Key, Memo, Record, Status};
@@ -141,51 +141,33 @@ impl OperatorRun<'_> {
 
     /// Remembers each result as it arrives, and returns the rows left pending.
     fn compute(&self, missing: &[(Key, Row)], memo: &mut Memo) -> Result<HashMap<Key, String>> {
-        let (operator, context) = (self.work.operator.as_ref(), &self.options.context);
         let mut progress = Progress::rows(self.stage, missing.len());
-        let next = &AtomicUsize::new(0);
         let mut pending = HashMap::new();
-        std::thread::scope(|scope| {
-            // If the memo cannot be written, the receiver goes and the workers stop at their next send.
-            let (sender, results) = mpsc::sync_channel(0);
-            for _ in 0..operator.concurrency(context).clamp(1, missing.len()) {
-                let sender = sender.clone();
-                scope.spawn(move || {
-                    while let Some((key, row)) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
-                        if sender.send((*key, attempt(operator, row, context))).is_err() {
-                            break;
-                        }
-                    }
-                });
-            }
-            drop(sender);
-            for (key, outcome) in results {
-                match outcome {
-                    Ok(Outcome::Done(row)) => {
-                        memo.append(key, Status::Done, &Record { reason: None, row })?
-                    }
-                    Ok(Outcome::Rejected { reason, row }) => {
-                        memo.append(key, Status::Rejected, &Record { reason: Some(reason), row })?;
-                    }
-                    Ok(Outcome::Pending(reason)) => drop(pending.insert(key, reason)),
-                    Err(error) => {
-                        let hint = Problem::of(&error).map(|p| format!(" (hint: {})", p.hint()));
-                        let reason = format!("{error:#}{}", hint.unwrap_or_default());
-                        progress.warn(&format!(
-                            "a row failed: {}",
-                            reason.lines().next().unwrap_or("")
-                        ));
-                        memo.append(
-                            key,
-                            Status::Failed,
-                            &Record { reason: Some(reason), row: Row::new() },
-                        )?;
-                    }
+        let mut deliver = |key: Key, outcome: Result<Outcome>| {
+            progress.advance();
+            let (status, reason, row) = match outcome {
+                Ok(Outcome::Done(row)) => (Status::Done, None, row),
+                Ok(Outcome::Rejected { reason, row }) => (Status::Rejected, Some(reason), row),
+                Ok(Outcome::Pending(reason)) => {
+                    pending.insert(key, reason);
+                    return Ok(());
                 }
-                progress.advance();
-            }
-            Ok(pending)
-        })
+                Err(error) => {
+                    let reason = failure_text(&error);
+                    progress
+                        .warn(&format!("a row failed: {}", reason.lines().next().unwrap_or("")));
+                    (Status::Failed, Some(reason), Row::new())
+                }
+            };
+            memo.append(key, status, &Record { reason, row })
+        };
+        let context = &self.options.context;
+        match self.options.slurm.as_ref().filter(|slurm| slurm.operators.contains(&self.work.name))
+        {
+            Some(slurm) => cluster::run(slurm, self.work, missing, context, &mut deliver)?,
+            None => run_here(self.work.operator.as_ref(), missing, context, &mut deliver)?,
+        }
+        Ok(pending)
     }
 
     /// The values of the pipeline's key column in the rows that were computed.
@@ -195,8 +177,38 @@ impl OperatorRun<'_> {
     }
 }
 
+fn run_here(
+    operator: &dyn Operator,
+    rows: &[(Key, Row)],
+    context: &Context,
+    deliver: &mut dyn FnMut(Key, Result<Outcome>) -> Result<()>,
+) -> Result<()> {
+    let next = &AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        // If the memo cannot be written, the receiver goes and the workers stop at their next send.
+        let (sender, results) = mpsc::sync_channel(0);
+        for _ in 0..operator.concurrency(context).clamp(1, rows.len()) {
+            let sender = sender.clone();
+            scope.spawn(move || {
+                while let Some((key, row)) = rows.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    if sender.send((*key, attempt(operator, row, context))).is_err() {
+                        break;
+                    }
+                }
+            });
+        }
+        drop(sender);
+        results.into_iter().try_for_each(|(key, outcome)| deliver(key, outcome))
+    })
+}
+
+pub fn failure_text(error: &anyhow::Error) -> String {
+    let hint = Problem::of(error).map(|problem| format!(" (hint: {})", problem.hint()));
+    format!("{error:#}{}", hint.unwrap_or_default())
+}
+
 /// A panic is a bug, but one row's bug does not stop a run.
-fn attempt(operator: &dyn Operator, row: &Row, context: &Context) -> Result<Outcome> {
+pub fn attempt(operator: &dyn Operator, row: &Row, context: &Context) -> Result<Outcome> {
     let once = || {
         catch_unwind(AssertUnwindSafe(|| operator.run(row, context)))
             .unwrap_or_else(|_| Err(anyhow!("the operator panicked; this is a bug in Foresight")))

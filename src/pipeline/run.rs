@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::cluster::Slurm;
 use super::operator::{Context, Source, SourceInput};
 use super::progress::Progress;
 use super::report::{self, StageReport};
@@ -22,6 +23,8 @@ pub struct RunOptions {
     /// Run only this stage and what it reads.
     pub until: Option<String>,
     pub retry_failed: bool,
+    /// Where the heavy operators run, if not here.
+    pub slurm: Option<Slurm>,
 }
 
 /// Runs `pipeline` within `transaction`, which the caller commits. In a rehearsal it only says

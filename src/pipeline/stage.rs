@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
+use super::cluster::Blueprint;
 use super::digest;
 use super::operator::{Operator, Registry, Settings, Source};
 use super::project::Project;
@@ -59,6 +60,7 @@ pub struct OperatorWork {
     pub input: Query,
     /// Input columns that go straight to the output, unseen by the operator.
     pub carry: Vec<String>,
+    pub blueprint: Box<Blueprint>,
 }
 
 impl Stage {
@@ -139,7 +141,14 @@ impl Builder<'_> {
                     operator.fingerprint(),
                     operator.output()
                 ));
-                Work::Operator(OperatorWork { name, operator, input, carry })
+                let blueprint = Box::new(Blueprint {
+                    operator: name.clone(),
+                    stage: self.name.to_owned(),
+                    keys: self.keys.clone(),
+                    params: self.spec.params.clone(),
+                    project: std::path::absolute(self.project.path("."))?,
+                });
+                Work::Operator(OperatorWork { name, operator, input, carry, blueprint })
             }
             _ => return Err(self.missing("exactly one of `sql`, `source` and `op`")),
         };

@@ -96,7 +96,7 @@ impl Bench {
         let (store_dir, cache_dir) = (self.store().dir().to_owned(), self.0.path().to_owned());
         let context = Context { store_dir, cache_dir, jobs: 3, allow_unsandboxed: false };
         let mut transaction = self.store().begin().unwrap();
-        let options = RunOptions { context, until: None, retry_failed };
+        let options = RunOptions { context, until: None, retry_failed, slurm: None };
         let reports = super::run(&pipeline, &mut transaction, &options).unwrap();
         if commit {
             transaction.commit("run").unwrap();

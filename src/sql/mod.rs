@@ -9,7 +9,7 @@ mod session;
 pub mod template;
 pub mod workbench;
 
-pub use self::session::Session;
+pub use self::session::{Session, block_on};
 
 /// SQL, and where it came from, so that an error can name the place.
 #[derive(Clone, Debug)]

@@ -57,7 +57,8 @@ fn delimited(file: CsvFile) -> Result<Table> {
         NUMBER.is_match(&cell).then_some(cell)
     };
     type Parse<'a> = &'a dyn Fn(&str) -> Option<Value>;
-    let types: [(fn(&str) -> column::Field, Parse); 4] = [
+    type Column = fn(&str) -> column::Field;
+    let types: [(Column, Parse); 4] = [
         (column::int, &|cell| Some(number(cell)?.parse::<i64>().ok()?.into())),
         (column::float, &|cell| Some(number(cell)?.parse::<f64>().ok()?.into())),
         (column::boolean, &|cell| Some(cell.to_lowercase().parse::<bool>().ok()?.into())),

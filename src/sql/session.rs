@@ -32,6 +32,11 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("threads can be started")
 });
 
+/// Runs `future` on the runtime that queries use.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}
+
 pub struct Session {
     context: SessionContext,
     /// Each table's Parquet file; none for a table in memory.

@@ -13,17 +13,20 @@
 
 mod care;
 pub mod diff;
-mod files;
+pub mod files;
 pub mod memo;
 pub mod parquet;
+mod remote;
 mod snapshot;
 mod transaction;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use self::remote::Remote;
 pub use self::snapshot::{Entry, Snapshot};
 pub use self::transaction::Transaction;
 use crate::error::problem;
@@ -34,18 +37,27 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug)]
 pub struct Store {
     dir: PathBuf,
+    remote: Option<Arc<Remote>>,
 }
 
 impl Store {
     /// Opens the store at `dir`. One that does not exist yet is empty, and is created on first write.
     pub fn open(dir: &Path) -> Result<Self> {
-        if dir.to_string_lossy().contains("://") {
-            return Err(problem(
-                format!("{}: a store must be a directory", dir.display()),
-                "give --store a local path, and copy the directory to object storage afterwards",
-            ));
+        let store =
+            Self { dir: std::path::absolute(dir).context("--store is empty")?, remote: None };
+        store.check_format()?;
+        Ok(store)
+    }
+
+    /// Opens the store at an `s3://` URL, through its copy in the cache.
+    pub fn open_url(url: &str, cache_dir: &Path) -> Result<Self> {
+        let remote = Remote::connect(url, cache_dir)?;
+        let _updating = remote.exclusively()?;
+        // While a writer on this machine works in the copy, the bucket has nothing newer.
+        if !transaction::is_locked(&remote.copy) {
+            remote.pull()?;
         }
-        let store = Self { dir: std::path::absolute(dir).context("--store is empty")? };
+        let store = Self { dir: remote.copy.clone(), remote: Some(Arc::new(remote)) };
         store.check_format()?;
         Ok(store)
     }
@@ -111,7 +123,10 @@ impl Store {
         let path = self.dir.join("format");
         let Ok(text) = fs::read_to_string(&path) else {
             // Writing among a user's own files would put them at the mercy of `gc`.
-            if self.dir.is_file() || files::names(&self.dir)?.iter().any(|n| !n.starts_with('.')) {
+            let is_foreign = |name: &String| !name.starts_with('.') && name != "format";
+            if self.dir.is_file()
+                || files::names(&self.dir)?.iter().any(is_foreign) && !path.exists()
+            {
                 return Err(problem(
                     format!("{}: not a Foresight store, and not empty", self.dir.display()),
                     "give --store a new or empty directory",

@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::RecordBatch;
@@ -12,6 +13,7 @@ use datafusion::parquet::arrow::ArrowWriter;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::memo::Memo;
+use super::remote::{Lease, Remote};
 use super::{Entry, Snapshot, Store, files, parquet};
 use crate::error::problem;
 use crate::table::Table;
@@ -25,6 +27,7 @@ pub struct Transaction {
 enum Mode {
     /// The kernel frees the lock when the process ends, however it ends.
     Writing {
+        bucket: Option<(Arc<Remote>, Lease)>,
         _lock: File,
     },
     Rehearsing {
@@ -53,8 +56,13 @@ impl TableWriter {
 
 impl Transaction {
     pub(super) fn begin(store: &Store) -> Result<Self> {
-        let lock = lock(&store.dir().join("lock"))?;
-        let mode = Mode::Writing { _lock: lock };
+        let _updating = store.remote.as_ref().map(|remote| remote.exclusively()).transpose()?;
+        let holder = holder();
+        let lock = lock(&store.dir().join("lock"), &holder)?;
+        let leased =
+            |remote: Arc<Remote>| Lease::take(&remote, &holder).map(|lease| (remote, lease));
+        let mode =
+            Mode::Writing { bucket: store.remote.clone().map(leased).transpose()?, _lock: lock };
         Ok(Self { store: store.dir().to_owned(), snapshot: store.latest()?, mode })
     }
 
@@ -133,7 +141,15 @@ impl Transaction {
         fs::create_dir_all(self.objects())?;
         files::sync_parent(&self.objects().join("any"))?;
         let path = Snapshot::manifest_path(&self.store, self.snapshot.number);
-        files::create(&path, &serde_json::to_vec_pretty(&self.snapshot)?)?;
+        let manifest = serde_json::to_vec_pretty(&self.snapshot)?;
+        match &self.mode {
+            Mode::Writing { bucket: Some((remote, _)), .. } => {
+                let before =
+                    Snapshot::load(&self.store, self.snapshot.number - 1).unwrap_or_default();
+                remote.commit(&self.snapshot, &manifest, &before)?;
+            }
+            _ => files::create(&path, &manifest)?,
+        }
         self.link_tables().with_context(|| files::cannot_write(&self.store.join("tables")))?;
         Ok(self.snapshot.clone())
     }
@@ -172,7 +188,17 @@ impl Transaction {
     }
 }
 
-fn lock(path: &Path) -> Result<File> {
+pub(super) fn is_locked(store: &Path) -> bool {
+    File::open(store.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
+}
+
+fn holder() -> String {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let since = chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC");
+    format!("process {} on {} since {since}", std::process::id(), host.trim())
+}
+
+fn lock(path: &Path, this_process: &str) -> Result<File> {
     let mut file = File::options()
         .create(true)
         .append(true)
@@ -189,10 +215,7 @@ fn lock(path: &Path) -> Result<File> {
         }
         Err(TryLockError::Error(error)) => return Err(error).context(files::cannot_write(path)),
     }
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let since = chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC");
     file.set_len(0)?;
-    writeln!(file, "process {} on {} since {since}", std::process::id(), host.trim())
-        .with_context(|| files::cannot_write(path))?;
+    writeln!(file, "{this_process}").with_context(|| files::cannot_write(path))?;
     Ok(file)
 }

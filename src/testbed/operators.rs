@@ -181,6 +181,11 @@ impl Operator for RunTests {
         check_sandbox(rows, context)
     }
 
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        let environment = Environment::parse(row["environment"].as_str().unwrap_or_default())?;
+        environment.provide(&sandbox_for(row, context)?, context).map(drop)
+    }
+
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
         #[derive(Deserialize)]
         struct Input {

@@ -2,6 +2,8 @@
 
 #![allow(dead_code)]
 
+mod bucket;
+mod cluster;
 mod engine;
 mod environments;
 mod eval;
@@ -11,6 +13,7 @@ mod mining;
 mod pytest_runner;
 mod repositories;
 mod faults;
+mod forge;
 mod funnel;
 mod reward_sets;
 mod sample;

@@ -1,6 +1,7 @@
 //! Runs the binary as a user would, each test in a directory of its own.
 
 pub mod bed;
+mod daemon;
 mod repo;
 
 use std::ffi::OsStr;
@@ -12,7 +13,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 use tempfile::TempDir;
 
-#[allow(unused_imports)]
+pub use self::daemon::{Daemon, free_port, wait_until};
 pub use self::repo::Repo;
 
 /// `FORESIGHT_BIN` runs the tests against an installed binary.
@@ -88,7 +89,7 @@ impl Workspace {
         command.current_dir(self.dir.path()).env("FORESIGHT_CACHE", shared_dir("cache"));
         for (name, _) in std::env::vars_os() {
             let prefixes =
-                ["GITHUB_", "GH_", "OPENAI_", "HF_TOKEN", "HF_ENDPOINT", "FORESIGHT_STORE"];
+                ["AWS_", "GITHUB_", "GH_", "OPENAI_", "HF_TOKEN", "HF_ENDPOINT", "FORESIGHT_STORE"];
             if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
             }

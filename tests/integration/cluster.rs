@@ -1,0 +1,135 @@
+//! The funnel on a real slurmctld and slurmd, which the test starts on loopback.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, User, getuid};
+
+use crate::funnel::{one_chain, results};
+use crate::support::{Daemon, Workspace, assert_contains, free_port, output, succeed, wait_until};
+
+struct Cluster {
+    _daemons: Daemon,
+    home: Workspace,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        let home = Workspace::new();
+        let dir = home.path("").display().to_string();
+        let user = User::from_uid(getuid()).unwrap().unwrap().name;
+        let (controller, node) = (free_port(), free_port());
+        let key = home.write("munge.key", [7; 128]);
+        fs::set_permissions(key, fs::Permissions::from_mode(0o600)).unwrap();
+        home.write(
+            "slurm.conf",
+            format!(
+                "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={controller}\nSlurmdPort={node}\n\
+                 SlurmUser={user}\nSlurmdUser={user}\nAuthInfo=socket={dir}munge.socket\n\
+                 StateSaveLocation={dir}state\nSlurmdSpoolDir={dir}spool\nSlurmctldPidFile={dir}ctld.pid\n\
+                 SlurmdPidFile={dir}d.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n\
+                 SlurmdParameters=config_overrides\nCommunicationParameters=NoInAddrAny,NoCtldInAddrAny\n\
+                 SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nMailProg=/bin/true\nMaxArraySize=2\n\
+                 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
+                 NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000\n\
+                 PartitionName=main Nodes=localhost Default=YES\nPartitionName=closed Nodes=localhost State=DOWN\n"
+            ),
+        );
+        // The daemons listen on their host's name, which is `localhost` in here.
+        let script = "PATH=$PATH:/usr/sbin; munged --force --key-file munge.key --socket $PWD/munge.socket \
+            --pid-file munge.pid --log-file munge.log --seed-file munge.seed && (slurmctld -D & slurmd -D)";
+        let mut daemons = Command::new("bwrap");
+        daemons.args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-pid",
+            "--proc",
+            "/proc",
+            "--die-with-parent",
+        ]);
+        daemons.args([
+            "--unshare-uts",
+            "--hostname",
+            "localhost",
+            "sh",
+            "-c",
+            &script.replace(" munge.", " $PWD/munge."),
+        ]);
+        daemons.current_dir(&dir).env("SLURM_CONF", home.path("slurm.conf"));
+        let cluster =
+            Self { _daemons: Daemon::start(&mut daemons, &home.path("daemons.log")), home };
+        wait_until("Slurm's node is idle", || {
+            output(cluster.join(&mut Command::new("sinfo"))).stdout.contains("idle")
+        });
+        cluster
+    }
+
+    fn join<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("SLURM_CONF", self.home.path("slurm.conf"))
+    }
+
+    fn call(&self, program: &str, args: &[&str]) -> String {
+        succeed(self.join(Command::new(program).args(args))).stdout
+    }
+
+    fn queued(&self) -> Vec<String> {
+        self.call("squeue", &["--noheader", "--array", "--format=%i"])
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+#[test]
+fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver() {
+    let cluster = Cluster::start();
+    let (local, workspace) = (Workspace::new(), Workspace::new());
+    let (_repo, repo) = one_chain(&local);
+    local.ok(["run", &repo]);
+    let driver = |partition: &str| {
+        let site = format!("partition = '{partition}'\nrows_per_task = 2\npoll_seconds = 0.2");
+        workspace.write("site.toml", site);
+        let mut command = workspace.command();
+        cluster.join(&mut command).args(["run", &repo, "--slurm=site.toml"]);
+        command
+    };
+    assert_contains(
+        &output(&mut driver("nowhere")).stderr,
+        &["sbatch failed", "partition", "hint: "],
+    );
+
+    // Nothing starts in the closed partition, so each step finds the job waiting.
+    let waiting_driver = || {
+        let child = driver("closed").stderr(Stdio::null()).spawn().unwrap();
+        wait_until("a job is queued", || !cluster.queued().is_empty());
+        child
+    };
+    let mut interrupted = waiting_driver();
+    kill(Pid::from_raw(interrupted.id() as i32), Signal::SIGINT).unwrap();
+    assert_eq!(interrupted.wait().unwrap().code(), Some(130));
+    assert_eq!(cluster.queued(), [""; 0], "Ctrl-C left jobs behind");
+
+    let mut killed = waiting_driver();
+    let cancelled = cluster.queued();
+    cluster.call("scancel", &[&cancelled[0]]);
+    wait_until("the job is resubmitted", || {
+        cluster.queued().iter().any(|job| !cancelled.contains(job))
+    });
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+
+    let orphans = cluster.queued();
+    cluster.call("scontrol", &["update", "PartitionName=closed", "State=UP"]);
+    succeed(&mut driver("main"));
+    assert_eq!(results(&workspace), results(&local));
+    let ended =
+        cluster.call("squeue", &["--noheader", "--array", "--states=all", "--format=%i %P %T"]);
+    assert!(orphans.iter().all(|job| ended.contains(&format!("{job} closed"))), "{ended}");
+    // Had the new driver not picked those jobs up, it would have sent their stage again.
+    let outputs = cluster.call("scontrol", &["--oneliner", "show", "job"]);
+    let repeated = |job: &str| job.contains("Partition=main") && job.contains("/cluster/pr1_runs/");
+    assert!(outputs.contains("/cluster/pr1_runs/") && !outputs.lines().any(repeated), "{outputs}");
+}
