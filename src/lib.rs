@@ -24,6 +24,7 @@
 //! `cli` parses arguments and prints.
 #![allow(dead_code)]
 
+mod cache;
 mod cli;
 mod csv_file;
 mod demo;

@@ -8,6 +8,7 @@ WITH gated AS (
         array_position({{ attainability }}, attainability) AS preference,
         stable_hash(concat({{ seed }}, ':', instance_id)) AS draw,
         CASE
+            WHEN gate IS NOT NULL THEN gate
             WHEN NOT array_has({{ attainability }}, attainability) THEN concat('attainability_', attainability)
         END AS gate
     FROM sample_frame

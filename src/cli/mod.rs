@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::cache::InUse;
 use crate::error::Problem;
 use crate::pipeline::RunOptions;
 use crate::pipeline::cluster::{self, Slurm};
@@ -58,6 +59,11 @@ pub struct Global {
     /// Where clones, environments and indexes are kept [default: the user's cache directory]
     #[arg(long, global = true, value_name = "DIR", env = "FORESIGHT_CACHE")]
     cache: Option<PathBuf>,
+    /// The most that environments and indexes may take in the cache
+    #[arg(long, global = true, value_name = "GB", default_value_t = 50, env = "FORESIGHT_CACHE_LIMIT")]
+    cache_limit: u32,
+    #[arg(skip)]
+    cache_claim: OnceCell<InUse>,
     #[arg(skip)]
     opened: OnceCell<Store>,
 }
@@ -150,6 +156,10 @@ impl Global {
     }
 
     fn context(&self, workers: &Workers) -> Result<Context> {
+        if self.cache_claim.get().is_none() {
+            let claim = InUse::claim(&self.cache_dir()?)?;
+            self.cache_claim.get_or_init(|| claim);
+        }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Context {
             store_dir: self.store()?.dir().to_owned(),
@@ -161,7 +171,7 @@ impl Global {
 }
 
 fn dispatch(Cli { global, command }: Cli) -> Result<()> {
-    match command {
+    let result = match command {
         Command::Run(args) => run::execute(&global, &args),
         Command::Plan(args) => plan::execute(&global, &args),
         Command::Sql(args) => sql::execute(&global, &args),
@@ -184,7 +194,12 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "foresight", &mut script);
             Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
         }
+    };
+    let limit = u64::from(global.cache_limit) * 1_000_000_000;
+    if let Some(Err(error)) = global.cache_claim.into_inner().map(|claim| claim.release(limit)) {
+        eprintln!("warning: the cache could not be trimmed: {error:#}");
     }
+    result
 }
 
 /// Runs the `foresight` command with this process's arguments.
@@ -209,6 +224,8 @@ fn report(error: &anyhow::Error) -> ExitCode {
     let problem = Problem::of(error);
     if let Some(problem) = problem {
         eprintln!("hint: {}", printable(problem.hint()));
+    } else if format!("{error:#}").contains("No space left on device") {
+        eprintln!("hint: make room (`foresight store gc --keep 1`) and run again; finished rows are kept");
     }
     ExitCode::from(if problem.is_some_and(Problem::is_usage) { 2 } else { 1 })
 }

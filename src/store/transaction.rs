@@ -215,7 +215,7 @@ fn lock(path: &Path, this_process: &str) -> Result<File> {
         }
         Err(TryLockError::Error(error)) => return Err(error).context(files::cannot_write(path)),
     }
-    file.set_len(0)?;
-    writeln!(file, "{this_process}").with_context(|| files::cannot_write(path))?;
+    // Only a courtesy: on a full disk, `gc` must still get the lock.
+    let _ = file.set_len(0).and_then(|()| writeln!(file, "{this_process}"));
     Ok(file)
 }

@@ -13,7 +13,7 @@ mod runners;
 pub mod sandbox;
 pub mod tree;
 
-pub use files::{last_lines, scratch};
+pub use files::{last_lines, remove, scratch};
 pub use operators::RunTests;
 
 use crate::pipeline::operator::Registry;

@@ -114,7 +114,7 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
 
     let mut killed = waiting_driver();
     let cancelled = cluster.queued();
-    cluster.call("scancel", &[&cancelled[0]]);
+    cluster.call("scancel", &["--partition=closed"]);
     wait_until("the job is resubmitted", || {
         cluster.queued().iter().any(|job| !cancelled.contains(job))
     });

@@ -81,7 +81,7 @@ fn mistakes_in_sql_name_their_place_and_fix() {
     let cases = [
         ("n >=", "nn >=", "large.sql:2:5: unknown column `nn`", "`n`"),
         ("FROM numbers", "FROM numbrs", "large.sql:4:6: unknown table `numbrs`", "`numbers`"),
-        ("THEN", "THAN", "large.sql:3:21: bad SQL", "dialect"),
+        ("FROM", "FORM", "large.sql:4:1: bad SQL", "dialect"),
         ("AS kept", "AS keep", "needs a column `kept`", "`keep`"),
         ("{{ least }} AS", "{{ least } AS", "large.sql:2: syntax error", "template"),
         ("n,\n", "n, random() AS r,\n", "`random` gives another value on every run", "stable_hash"),

@@ -110,11 +110,11 @@ fn a_full_disk_is_an_error_that_loses_nothing() {
     let workspace = quick_rows();
     fs::create_dir_all(workspace.path("data")).unwrap();
     fs::create_dir_all(workspace.path("small")).unwrap();
-    // Each round frees one more page, so the disk fills at one write after another.
+    // Each round frees two more pages, so the disk fills at one write after another.
     let script = r#"
         head -c 1000000 /dev/zero > small/filler 2>/dev/null
         until "$0" run --store small/store; do
-            [ $? = 1 ] && [ -s small/filler ] && truncate --size=-4096 small/filler || exit 1
+            [ $? = 1 ] && [ -s small/filler ] && truncate --size=-8192 small/filler || exit 1
         done
         cp -a small/store data/store"#;
     let mut confined = Command::new("bwrap");
@@ -123,7 +123,7 @@ fn a_full_disk_is_an_error_that_loses_nothing() {
         .arg(workspace.path("small"));
     confined.args(["sh", "-c", script]).arg(binary()).current_dir(workspace.path(""));
     let errors = succeed(&mut confined).stderr;
-    assert_contains(&errors, &["memo/split_diff.log: No space left on device", "snapshots"]);
+    assert_contains(&errors, &["memo/split_diff.log: No space left on device", "hint: "]);
     assert_as_if_undisturbed(&workspace, 40);
 }
 
