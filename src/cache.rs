@@ -27,22 +27,26 @@ impl InUse {
             let lock = File::options().create(true).append(true).open(dir.join("in-use.lock"))?;
             lock.lock_shared().map(|()| Self { dir: dir.to_owned(), lock })
         };
-        claim().with_context(|| format!("cannot write to the cache {}; --cache names another", dir.display()))
+        claim().with_context(|| {
+            format!("cannot write to the cache {}; --cache names another", dir.display())
+        })
     }
 
     /// Gives up the claim and, as the last user, trims the cache to `limit` bytes if it is time to.
     pub fn release(self, limit: u64) -> Result<()> {
         let stamp = self.dir.join("trimmed");
-        let is_recent = stamp.metadata().and_then(|found| found.modified()).is_ok_and(|time| {
-            time.elapsed().is_ok_and(|age| age < BETWEEN_TRIMS)
-        });
+        let is_recent = stamp
+            .metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < BETWEEN_TRIMS));
         let is_same_limit = fs::read_to_string(&stamp).is_ok_and(|last| last == limit.to_string());
         self.lock.unlock()?;
         if is_recent && is_same_limit || self.lock.try_lock().is_err() {
             return Ok(());
         }
         let folders = EVICTABLE.iter().flat_map(|folder| fs::read_dir(self.dir.join(folder)));
-        let mut entries: Vec<_> = folders.flatten().flatten().map(|entry| measure(entry.path())).collect();
+        let mut entries: Vec<_> =
+            folders.flatten().flatten().map(|entry| measure(entry.path())).collect();
         entries.sort();
         let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
         for (_, bytes, path) in entries {
@@ -62,7 +66,8 @@ impl InUse {
 /// When anything under `path` was last read or written, and its bytes on disk.
 fn measure(path: PathBuf) -> (i64, u64, PathBuf) {
     let (mut used, mut bytes, mut seen) = (0, 0, HashSet::new());
-    let files = walkdir::WalkDir::new(&path).into_iter().flatten().flat_map(|entry| entry.metadata());
+    let files =
+        walkdir::WalkDir::new(&path).into_iter().flatten().flat_map(|entry| entry.metadata());
     for file in files.filter(|file| file.is_file() && seen.insert(file.ino())) {
         used = used.max(file.atime()).max(file.mtime());
         bytes += file.blocks() * 512;
@@ -79,13 +84,21 @@ mod tests {
     #[test]
     fn the_oldest_entries_go_once_no_one_else_uses_the_cache() {
         let dir = tempfile::tempdir().unwrap();
-        let paths = ["clones/a/pack", "environments/old/lib", "history/newer", "environments/newest/lib"];
+        let paths =
+            ["clones/a/pack", "environments/old/lib", "history/newer", "environments/newest/lib"];
         let paths = paths.map(|path| dir.path().join(path));
         for (day, path) in (0..).zip(&paths) {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 16).collect::<Vec<_>>()).unwrap();
+            fs::write(
+                path,
+                std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 16).collect::<Vec<_>>(),
+            )
+            .unwrap();
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400 * day);
-            File::open(path).unwrap().set_times(fs::FileTimes::new().set_accessed(time).set_modified(time)).unwrap();
+            File::open(path)
+                .unwrap()
+                .set_times(fs::FileTimes::new().set_accessed(time).set_modified(time))
+                .unwrap();
         }
         let (other, this) = (InUse::claim(dir.path()).unwrap(), InUse::claim(dir.path()).unwrap());
         this.release(0).unwrap();

@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::{Global, Workers};
 use crate::error::{suggest, usage};
-use crate::pipeline::RunOptions;
 use crate::pipeline::project::Project;
 use crate::publish::import::{Import, check_imported, name_sources};
 use crate::sql::output::{self, Format};
@@ -54,8 +53,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let mut snapshot = transaction.commit("import")?;
     eprintln!("Imported {} instance(s).", import.rows.len());
     if args.check {
-        let context = global.context(&args.workers)?;
-        let options = RunOptions { context, until: None, retry_failed: args.workers.retry_failed };
+        let options = global.run_options(&args.workers)?;
         let ids: Vec<&str> = import.rows.keys().map(String::as_str).collect();
         check_imported(&project, &mut transaction, &options, &ids)?;
         snapshot = transaction.commit("import")?;

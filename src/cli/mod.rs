@@ -60,7 +60,13 @@ pub struct Global {
     #[arg(long, global = true, value_name = "DIR", env = "FORESIGHT_CACHE")]
     cache: Option<PathBuf>,
     /// The most that environments and indexes may take in the cache
-    #[arg(long, global = true, value_name = "GB", default_value_t = 50, env = "FORESIGHT_CACHE_LIMIT")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "GB",
+        default_value_t = 50,
+        env = "FORESIGHT_CACHE_LIMIT"
+    )]
     cache_limit: u32,
     #[arg(skip)]
     cache_claim: OnceCell<InUse>,
@@ -225,7 +231,9 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(problem) = problem {
         eprintln!("hint: {}", printable(problem.hint()));
     } else if format!("{error:#}").contains("No space left on device") {
-        eprintln!("hint: make room (`foresight store gc --keep 1`) and run again; finished rows are kept");
+        eprintln!(
+            "hint: make room (`foresight store gc --keep 1`) and run again; finished rows are kept"
+        );
     }
     ExitCode::from(if problem.is_some_and(Problem::is_usage) { 2 } else { 1 })
 }

@@ -13,6 +13,9 @@ use crate::table::{Table, column};
 
 const PATH: &str = "queries/dictionary.toml";
 
+/// Describes columns that the file does not.
+pub type Meanings = fn(&str) -> Option<&'static str>;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dictionary {
@@ -44,10 +47,11 @@ impl Dictionary {
         Table::from_rows(columns, &rows.collect::<Vec<_>>())
     }
 
-    pub fn columns(&self, table: &str, schema: &Schema) -> Result<Table> {
+    pub fn columns(&self, table: &str, schema: &Schema, built_in: Meanings) -> Result<Table> {
         let rows = schema.fields().iter().map(|field| {
             let name = field.name();
             let description = self.columns.get(&format!("{table}.{name}")).or(self.columns.get(name));
+            let description = description.map(String::as_str).or_else(|| built_in(name));
             json!({"column_name": name, "data_type": type_name(field.data_type()), "description": description})
         });
         let columns = ["column_name", "data_type", "description"].map(column::text).to_vec();

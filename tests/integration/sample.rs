@@ -34,8 +34,7 @@ const BY_STRATUM: &str =
 
 #[test]
 fn proven_chains_come_first_and_refuted_ones_never() {
-    let query =
-        "SELECT concat(attainability, ' ', count(*)) FROM chosen GROUP BY attainability ORDER BY attainability";
+    let query = "SELECT concat(attainability, ' ', count(*)) FROM chosen GROUP BY attainability ORDER BY attainability";
     assert_eq!(drawn(&[], query), ["proven 54", "unknown 27"]);
     assert_eq!(drawn(&["size=60"], query), ["proven 54", "unknown 6"]);
 }

@@ -88,8 +88,16 @@ impl Workspace {
         let mut command = Command::new(binary());
         command.current_dir(self.dir.path()).env("FORESIGHT_CACHE", shared_dir("cache"));
         for (name, _) in std::env::vars_os() {
-            let prefixes =
-                ["AWS_", "OSV_", "GITHUB_", "GH_", "OPENAI_", "HF_TOKEN", "HF_ENDPOINT", "FORESIGHT_STORE"];
+            let prefixes = [
+                "AWS_",
+                "OSV_",
+                "GITHUB_",
+                "GH_",
+                "OPENAI_",
+                "HF_TOKEN",
+                "HF_ENDPOINT",
+                "FORESIGHT_STORE",
+            ];
             if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
             }
