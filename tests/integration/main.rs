@@ -13,6 +13,8 @@ mod forge;
 mod funnel;
 mod judges;
 mod mining;
+mod forge;
+mod publish;
 mod pytest_runner;
 mod reference;
 mod repositories;
