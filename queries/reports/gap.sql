@@ -10,8 +10,8 @@
   ["pr1_difficulty", "pr1_difficulty"],
   ["task_type", "pr1_task_type"],
   ["miner", "mining_category"],
-  ["time_between", "CASE WHEN gap_days < 7 THEN '000-006 days' WHEN gap_days < 30 THEN '007-029 days'
-     WHEN gap_days < 365 THEN '030-364 days' WHEN gap_days >= 365 THEN '365+ days' END"],
+  ["time_between", "CASE WHEN gap_days < 7 THEN '(1) under a week' WHEN gap_days < 30 THEN '(2) under a month'
+     WHEN gap_days < 365 THEN '(3) under a year' WHEN gap_days >= 365 THEN '(4) a year or more' END"],
   ["attainability", "attainability"],
   ["created", "CAST(date_part('year', created_at) AS BIGINT)"],
 ] -%}
@@ -22,7 +22,7 @@
 {% set strata = strata + [["cutoff", sides]] if cutoff | default("") else strata -%}
 {% set wanted = by | default("") -%}
 {# Any other `by` is a column of `instances`. -#}
-{% set chosen = (strata | selectattr(0, "eq", wanted) | list or [[wanted, "i." ~ (wanted | identifier)]]) if wanted else strata -%}
+{% set chosen = (strata | selectattr(0, "eq", wanted) | list or [[wanted, ("i." | safe) ~ (wanted | identifier)]]) if wanted else strata -%}
 {% set metrics = ["x", "y", "gap"] -%}
 WITH stratified AS (
   SELECT

@@ -5,4 +5,4 @@
 SELECT run, model, mode, {{ r.side_by_side(metrics) }}
 FROM ({{ s.scores("results", ["run", "model", "mode"], metrics) }})
 GROUP BY run, model, mode
-ORDER BY mode, anticipated DESC NULLS LAST, y DESC NULLS LAST, resolved DESC NULLS LAST, run
+ORDER BY mode, anticipated DESC NULLS LAST, resolved DESC NULLS LAST, y DESC NULLS LAST, run

@@ -55,7 +55,9 @@ impl Splits {
     /// cannot be written fails first.
     pub fn record_after<T>(&self, store: &Store, deliver: impl FnOnce() -> Result<T>) -> Result<T> {
         let rows = Table::from_rows(columns::fields(), &self.instances.rows::<Row>()?)?;
-        let rows = by_id(&rows)?;
+        let mut rows = by_id(&rows)?;
+        // The store keeps those in any case.
+        rows.retain(|_, row| row["imported"] != true);
         let earlier = |snapshot: &Snapshot| {
             by_id(&recorded::read_or_empty(snapshot, EXPORTED, columns::fields())?)
         };

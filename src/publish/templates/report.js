@@ -122,7 +122,8 @@ function showStrata() {
   byId("strata").hidden = !data.gap.length;
   const choice = (values) => html("select", {}, unique(values).map((value) => html("option", { value }, value)));
   const labelled = data.gap.filter((row) => row.level !== "unlabelled").map((row) => row.stratum);
-  const [run, stratum] = [choice(data.gap.map((row) => row.run)), choice(["all", ...labelled])];
+  const runs = data.leaderboard.filter((row) => row.mode === "anticipate").map((row) => row.run);
+  const [run, stratum] = [choice(runs), choice(["all", ...labelled])];
   const along = (gap) => (gap + 100) / 200;
   const plot = (row) => !isKnown(row.gap) ? null : bar(
     ["interval", along(row.gap_low ?? row.gap), along(row.gap_high ?? row.gap)],
@@ -230,7 +231,7 @@ function verdicts(chain) {
 function discussion(chain) {
   const remark = (one, about) => [note(link(one.url, one.author ?? "unknown"), about, ` · ${one.created_at?.slice(0, 10) ?? ""}`), prose(one.body)];
   const issues = (chain.linked_issues ?? []).map((issue) => [
-    html("h3", {}, link(issue.url, `#${issue.number}`), ` ${issue.title ?? ""} `, faint(issue.ref_type)),
+    html("h3", {}, `#${issue.number} ${issue.title ?? ""} `, faint(issue.ref_type)),
     remark(issue), (issue.comments ?? []).map((comment) => remark(comment)),
   ]);
   const comments = (chain.pr_comments ?? []).map((comment) => remark(comment, ` on #${comment.number} (${comment.role})`));
