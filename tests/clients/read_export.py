@@ -9,17 +9,17 @@ from pathlib import Path
 os.environ.update(MSWEA_CONFIGURED="true", MSWEA_SILENT_STARTUP="1", LITELLM_LOCAL_MODEL_COST_MAP="True")
 os.environ["MSWEA_GLOBAL_CONFIG_DIR"] = os.path.abspath("mini")
 
-import duckdb  # noqa: E402
-from huggingface_hub import DatasetCard  # noqa: E402
-from minisweagent.run.benchmarks import swebench as mini  # noqa: E402
-from swebench.harness.utils import load_swebench_dataset, make_test_spec  # noqa: E402
+import duckdb
+from huggingface_hub import DatasetCard
+from minisweagent.run.benchmarks import swebench as mini
+from swebench.harness.utils import load_swebench_dataset, make_test_spec
 
 folder = Path(sys.argv[1]).resolve()
 card = DatasetCard((folder / "README.md").read_text())
 
-load_lines = re.search(r"```python\n(.*?)```", card.text, re.S).group(1)
+load_lines = re.search(r"```python\n(.*?)```", card.text, re.DOTALL).group(1)
 loaded = {}
-exec(load_lines.replace("OWNER/NAME", str(folder)), loaded)
+exec(load_lines.replace("OWNER/NAME", str(folder)), loaded)  # noqa: S102
 
 # Its own command loads and filters the rows; only running an agent on each is left out.
 given_to_agents = []

@@ -1,4 +1,6 @@
-"""Grades the checkout in the working directory, and writes the rewards to the file named."""
+"""Grades the checkout in the working directory, and writes the rewards to the file named. It runs on Python 3.6 too."""
+
+# ruff: noqa: UP006, UP035
 
 import json
 import os

@@ -3,6 +3,8 @@
 It runs in the repository's own environment, so it keeps to what Python 3.6 has.
 """
 
+# ruff: noqa: UP006, UP035
+
 import os
 import subprocess
 import sys
