@@ -9,8 +9,6 @@ mod environments;
 mod eval;
 mod faults;
 mod forge;
-mod forge;
-mod forge;
 mod funnel;
 mod judges;
 mod mining;
