@@ -2,14 +2,14 @@
    Only titles and changelogs count as saying "fix": a squash's body says it of its own review. #}
 {% macro of_change() %}
 CASE
-  WHEN is_revert THEN 'revert'
+  WHEN is_revert OR regexp_like(lower(title), '^(undo|un-?deprecate|roll ?back|bring back) ') THEN 'revert'
   WHEN regexp_like(lower(title), '(^|[^a-z])regress(ion|ed)([^a-z]|$)')
     AND NOT regexp_like(lower(title), 'regression test') THEN 'regression'
   WHEN changelog_kind = 'bugfix'
     OR regexp_like(lower(title), '^(\[[^\]]*\] *)*(bug ?fix|fix|bug|hotfix|security)(e[sd])?[^a-z]')
       AND numbering IS DISTINCT FROM 'ticket' THEN 'fix'
-  WHEN regexp_like(lower(title), '^(feat|feature|enh)(\([^)]*\))?!?:') THEN 'feature'
-  WHEN regexp_like(lower(title), '^(chore|docs?|style|refactor|perf|tests?|tst|ci|build|maint|mnt|cln|typ|types|dep|depr|release)(\([^)]*\))?!?:')
+  WHEN regexp_like(lower(title), '^(feat|feature|enh)!?(\([^)]*\))?!?:') THEN 'feature'
+  WHEN regexp_like(lower(title), '^(chore|docs?|style|refactor|perf|tests?|tst|ci|build|maint|mnt|cln|typ|types|dep|depr|release)!?(\([^)]*\))?!?:')
     THEN 'upkeep'
   WHEN regexp_like(lower(regexp_replace(title, '^Fixed #[0-9]+', '')),
     '(^|[^a-z])(fix(e[sd]|ing)?|bug|crash(es)?|broken|incorrect(ly)?|wrong|correct(ly|ed)?|prevent(ed|s)?|avoid(ed)?|handle[sd]?|restored?|preserved?|properly|ensured?|don.?t|do not|leak|panic|race|edge case)([^a-z]|$)')

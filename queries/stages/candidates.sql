@@ -23,7 +23,7 @@ named AS (
 {% endif %}
 described AS (
   SELECT repo, pr, label, kind, position, base_sha, head_sha, landed_at, language, n_source_files,
-    n_test_files, lines_added, lines_removed, length(title) < 20 AS title_is_bare,
+    n_test_files, lines_added, lines_removed, is_backport, length(title) < 20 AS title_is_bare,
     {{ intent.of_change() }} AS intent
   FROM changes
 ),
@@ -69,7 +69,7 @@ chain AS (
     greatest(to_unixtime(b.landed_at) - to_unixtime(a.landed_at), 0) / 86400 AS gap_days,
     p.named_as IS NOT NULL AS forced,
     a.lines_added + a.lines_removed AS pr1_lines, b.lines_added + b.lines_removed AS pr2_lines,
-    a.intent AS pr1_intent, a.title_is_bare,
+    a.intent AS pr1_intent, a.title_is_bare, a.is_backport OR b.is_backport AS is_copy,
     CASE
       WHEN a.base_sha IS NULL OR b.base_sha IS NULL THEN 'root_commit'
       WHEN a.position > b.position THEN 'out_of_order'
@@ -89,7 +89,7 @@ chain AS (
     OR p.traced_rank <= {{ max_rank }} OR (p.reference = 'mention' AND p.traced_rank IS NOT NULL)
 )
 SELECT
-  * EXCEPT (pr1_lines, pr2_lines, pr1_intent, title_is_bare, reason),
+  * EXCEPT (pr1_lines, pr2_lines, pr1_intent, title_is_bare, is_copy, reason),
   round(
     -- Is PR1 the cause?
     CASE
@@ -107,6 +107,8 @@ SELECT
     -- Will PR1's tests fail before it, and can its text be a task?
     * CASE WHEN pr1_intent IN ('upkeep', 'revert') THEN 0.4 ELSE 1.0 END
     * CASE WHEN title_is_bare THEN 0.6 ELSE 1.0 END
+    -- Is it likely to repeat another chain?
+    * CASE WHEN is_copy THEN 0.5 ELSE 1.0 END
     -- Will PR2's tests run on PR1's code? Less often as the two drift apart, or either grows.
     / (1 + gap_days / 180.0) / (1 + pr2_lines / 60.0) / (1 + pr1_lines / 500.0)
     -- Will it install? Less often as it ages.

@@ -20,6 +20,8 @@ pub struct Address {
     /// `owner/name`.
     pub repo: String,
     pub location: Location,
+    /// Whether the user left the name out.
+    pub is_inferred: bool,
 }
 
 impl Location {
@@ -100,7 +102,8 @@ fn parse(entry: &str, folder: &Path, host: &str) -> Result<Address, String> {
     } else {
         Location::Path(path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path))
     };
-    Ok(Address { repo: repo.unwrap_or_else(|| infer_name(&location)), location })
+    let is_inferred = repo.is_none();
+    Ok(Address { repo: repo.unwrap_or_else(|| infer_name(&location)), location, is_inferred })
 }
 
 fn is_url(source: &str) -> bool {

@@ -79,6 +79,15 @@ impl Message {
             ..Self::default()
         };
         message.add_references(text, repo);
+        if message.is_backport {
+            // `[1.x] Title (#12) (#13)` names its original without a word.
+            for Reference { target, category, .. } in references::find(title, repo) {
+                let same = message.references.iter_mut().filter(|other| other.target == target);
+                for original in same.filter(|_| category == Category::Mention) {
+                    original.category = Category::Backport;
+                }
+            }
+        }
         message
     }
 

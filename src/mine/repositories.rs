@@ -93,7 +93,8 @@ fn fields() -> Vec<Field> {
 
 /// A repository to read in this run.
 struct Wanted {
-    address: Address,
+    repo: String,
+    location: Location,
     name: Option<String>,
     is_named_now: bool,
 }
@@ -108,21 +109,20 @@ impl Repositories {
         let mut wanted: Vec<Wanted> = (earlier.into_iter())
             .filter(|row| !self.forget.contains(&row.repo))
             .map(|row| Wanted {
-                address: Address { repo: row.repo, location: Location::stored(&row.source) },
+                repo: row.repo,
+                location: Location::stored(&row.source),
                 name: row.name,
                 is_named_now: false,
             })
             .collect();
-        for address in self.named.iter().cloned() {
+        for Address { repo, location, is_inferred } in self.named.iter().cloned() {
             let is_same = |other: &&mut Wanted| {
-                other.address.repo.eq_ignore_ascii_case(&address.repo)
-                    || !other.is_named_now && other.address.location == address.location
+                other.repo.eq_ignore_ascii_case(&repo)
+                    || is_inferred && !other.is_named_now && other.location == location
             };
             match wanted.iter_mut().find(is_same) {
-                Some(known) => {
-                    (known.address.location, known.is_named_now) = (address.location, true)
-                }
-                None => wanted.push(Wanted { address, name: None, is_named_now: true }),
+                Some(known) => (known.location, known.is_named_now) = (location, true),
+                None => wanted.push(Wanted { repo, location, name: None, is_named_now: true }),
             }
         }
         wanted
@@ -148,12 +148,12 @@ impl Source for Repositories {
         let synthetic = wanted.is_empty();
         if synthetic {
             let location = Location::Path(crate::demo::materialise(&context.cache_dir)?);
-            let address = Address { repo: crate::demo::REPO.to_owned(), location };
-            wanted.push(Wanted { address, name: None, is_named_now: true });
+            let repo = crate::demo::REPO.to_owned();
+            wanted.push(Wanted { repo, location, name: None, is_named_now: true });
         }
         let pool =
             rayon::ThreadPoolBuilder::new().num_threads(FETCHES.min(wanted.len())).build()?;
-        let obtain = |one: &Wanted| clone::obtain(&one.address.location, &context.cache_dir);
+        let obtain = |one: &Wanted| clone::obtain(&one.location, &context.cache_dir);
         let clones: Vec<_> =
             pool.install(|| wanted.par_iter().with_max_len(1).map(obtain).collect());
 
@@ -164,7 +164,7 @@ impl Source for Repositories {
         let mut rows = Vec::new();
         for (one, clone) in wanted.into_iter().zip(clones) {
             let is_fatal = !any_usable && counts(&one);
-            let Wanted { address: Address { repo, location }, name, .. } = one;
+            let Wanted { repo, location, name, .. } = one;
             let (source, url) = (location.shown(), location.url());
             let mut row = Repository { repo, name, source, url, synthetic, ..Default::default() };
             match clone {

@@ -141,6 +141,7 @@ fn references_come_from_messages_and_changelogs() {
     repo.commit("Again (#5)\n\nBroken by the fix for #50, and #6.", &[("e.py", "e = 1\n")]);
     let backport = format!("[1.x] Add a (#1) (#6)\n\n(cherry picked from commit {first})");
     repo.commit(&backport, &[("a.py", "a = 2\n"), ("c.py", "c = 2\n")]);
+    repo.commit("[1.x] Add b (#2) (#7)", &[("b.py", "b = 2\n")]);
     mine(&workspace, "edges");
 
     assert_eq!(edges(&workspace, "e.source = 'reference'"), ["1-3", "2-4", "2-5"]);

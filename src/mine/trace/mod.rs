@@ -141,7 +141,9 @@ pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Trac
     index.by_id = index.commits.iter().map(|commit| commit.id).zip(0..).collect();
     index.by_path = index.files.iter().map(|file| file.path.clone()).zip(0..).collect();
     let added = index.extend(&readers, tip, repo)?;
-    cache.save(&index, added)?;
+    if let Err(error) = cache.save(&index, added) {
+        eprintln!("warning: {error:#}; the next run will read these commits again");
+    }
 
     let tip = index.by_id[&tip];
     let listing = Trees::new(readers.get()).file(index[tip].tree, ".git-blame-ignore-revs")?;
