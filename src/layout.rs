@@ -73,6 +73,8 @@ pub fn is_documentation(path: &str) -> bool {
 pub struct Layout {
     /// The ambiguous folders that turned out to hold tests.
     test_folders: HashSet<String>,
+    /// Source that is only named like a test, such as `jinja2/tests.py`.
+    shipped_modules: HashSet<String>,
 }
 
 impl Layout {
@@ -82,7 +84,7 @@ impl Layout {
         let manifests = paths.iter().filter(|path| MANIFESTS.contains(&file_name(path)));
         let roots: HashSet<&str> = manifests.map(|path| parent(path)).chain([""]).collect();
         let mut test_folders = HashSet::new();
-        for path in paths {
+        for &path in &paths {
             for folder in ambiguous_folders(path) {
                 let within = &path[folder.len() + 1..];
                 // Go keeps tests beside the code, so they say nothing about their folder.
@@ -96,12 +98,33 @@ impl Layout {
                 }
             }
         }
-        Self { test_folders }
+        let mut layout = Self { test_folders, shipped_modules: HashSet::new() };
+        layout.shipped_modules = layout.shipped_modules_among(&paths);
+        layout
+    }
+
+    /// Where a project keeps nearly all its tests in test folders, the odd one or two in a package
+    /// are part of that package. Their content cannot tell: such modules define `test_` names too.
+    fn shipped_modules_among(&self, paths: &[&str]) -> HashSet<String> {
+        let tests =
+            paths.iter().filter(|path| language(path) == Some("python") && is_test_file(path));
+        let (in_folders, mut strays): (HashSet<&str>, HashSet<&str>) =
+            tests.partition(|path| self.is_in_test_folder(path));
+        if strays.len() > 2 || in_folders.len() < 5 {
+            return HashSet::new();
+        }
+        strays.retain(|path| paths.contains(&format!("{}/__init__.py", parent(path)).as_str()));
+        strays.into_iter().map(str::to_owned).collect()
+    }
+
+    fn is_in_test_folder(&self, path: &str) -> bool {
+        is_in_test_folder(path)
+            || ambiguous_folders(path).any(|folder| self.test_folders.contains(folder))
     }
 
     pub fn is_test_side(&self, path: &str) -> bool {
-        is_surely_test_side(path)
-            || ambiguous_folders(path).any(|folder| self.test_folders.contains(folder))
+        self.is_in_test_folder(path)
+            || (is_surely_test_side(path) && !self.shipped_modules.contains(path))
     }
 }
 
@@ -151,6 +174,16 @@ mod tests {
         assert_eq!(source.map(|path| layout.is_test_side(path)), [false; 3]);
         assert_eq!(tests.map(|path| layout.is_test_side(path)), [true; 6]);
         assert_eq!(source.map(is_test_side), [false; 3]);
+    }
+
+    #[test]
+    fn a_shipped_module_may_be_named_like_a_test() {
+        let package = ["web/__init__.py", "web/test_utils.py"];
+        let tests = ["a", "b", "c", "d", "e"].map(|name| format!("tests/test_{name}.py"));
+        let with_tests = Layout::of(tests.iter().map(String::as_str).chain(package));
+        assert!(!with_tests.is_test_side("web/test_utils.py"));
+        assert!(with_tests.is_test_side("web/test_added_by_a_patch.py"));
+        assert!(Layout::of(package).is_test_side("web/test_utils.py"));
     }
 
     #[test]

@@ -117,7 +117,7 @@ fn stand_in(op: &str, jobs: &str) -> String {
 fn scripted_pipeline() -> String {
     let real = std::fs::read_to_string(project_root().join("pipelines/parts/executable.toml"));
     let real: toml::Table = real.unwrap().parse().unwrap();
-    let mut text = format!("[params]\nlimit = 0\n{}", real["params"].as_table().unwrap());
+    let mut text = "[params]\nlimit = 0\nrepeats = 1\nstop_early = true\n".to_owned();
     let mut stage = |name: &str, sql: &str| {
         writeln!(text, "[stage.{name}]\nsql = {}", toml::Value::from(sql)).unwrap();
     };
@@ -154,5 +154,7 @@ fn sets_attainability_and_the_states_that_ran() {
           attainable_tests AS attainable, regression_tests AS regression, flaky_tests AS flaky,
           p2p_excluded_gold_fail AS gold_fail, (SELECT count(*) FROM state_runs r WHERE r.instance_id = e.instance_id) AS runs
         FROM executable e ORDER BY 1";
+    let repeated = "SELECT 1 FROM test_outcomes GROUP BY instance_id, state, attempt, test_id HAVING count(*) > 1";
+    assert!(workspace.sql(repeated).is_empty());
     insta::assert_snapshot!(workspace.ok(["sql", "--format", "markdown", sets]).stdout);
 }

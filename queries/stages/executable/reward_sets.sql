@@ -9,11 +9,11 @@ in_state AS (
   SELECT
     o.instance_id, test_id,
     CASE WHEN o.state = 'transplant' THEN 'transplant_' || o.tests_from ELSE o.state END AS state,
-    max(outcome) FILTER (WHERE attempt = 1) AS outcome,
+    max(outcome) FILTER (WHERE attempt_number = 1) AS outcome,
     -- Addresses differ from run to run.
-    regexp_replace(split_part(max(message) FILTER (WHERE attempt = 1), chr(10), 1), '0x[0-9a-f]+', '', 'g') AS message,
+    regexp_replace(split_part(max(message) FILTER (WHERE attempt_number = 1), chr(10), 1), '0x[0-9a-f]+', '', 'g') AS message,
     min(nullif(outcome, 'not_run')) <> max(nullif(outcome, 'not_run')) OR count(*) < attempts AS is_flaky
-  FROM test_outcomes o
+  FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used)") }} o
   JOIN attempts a ON a.instance_id = o.instance_id AND a.state = o.state AND a.tests_from = o.tests_from
   GROUP BY o.instance_id, test_id, o.state, o.tests_from, attempts
 ),
