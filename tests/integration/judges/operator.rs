@@ -170,7 +170,7 @@ fn exhausted_quota_and_an_unsupported_mode_stop_the_run_with_their_cure() {
 #[test]
 fn batch_files_go_out_and_come_back() {
     let workspace = workspace();
-    let round = |name: &str, reply: &dyn Fn(&str) -> Value| {
+    let round = |name: &str, reply: &dyn Fn(&str) -> Value, run: &[&str]| {
         let requests = workspace.read("batch/tone.requests.jsonl");
         let lines = requests.lines().rev().map(|line| {
             let request: Value = serde_json::from_str(line).unwrap();
@@ -189,23 +189,22 @@ fn batch_files_go_out_and_come_back() {
             &format!("batch/{name}.jsonl"),
             format!("\u{feff}{}{{\"cut", lines.collect::<String>()),
         );
-        assert_contains(
-            &workspace.ok(with(&["params.batch=batch"])).stderr,
-            &["skipped 1 such lines"],
-        );
+        assert_contains(&workspace.ok(run).stderr, &["skipped 1 such lines"]);
         requests.lines().count()
     };
     let spoilt = |line: &str| if line.contains("Hurry") { json!({}) } else { tone(line) };
 
-    workspace.ok(with(&["params.batch=batch"]));
+    let run = with(&["params.batch=batch"]);
+    workspace.ok(&run);
     assert_eq!(outcomes(&workspace), ["pending"; 3]);
-    assert_eq!(round("first", &spoilt), 3);
+    assert_eq!(round("first", &spoilt, &run), 3);
     assert_eq!(outcomes(&workspace), ["kind", "pending", "kind"]);
-    assert_eq!([round("second", &spoilt), round("third", &spoilt)], [1, 1]);
+    assert_eq!([round("second", &spoilt, &run), round("third", &spoilt, &run)], [1, 1]);
     assert_eq!(outcomes(&workspace), ["kind", "failed", "kind"]);
 
-    workspace.ok(with(&["params.batch=batch"]).into_iter().chain(["--retry-failed"]));
-    assert_eq!(round("fourth", &tone), 1);
+    let retry = [run, vec!["--retry-failed"]].concat();
+    workspace.ok(&retry);
+    assert_eq!(round("fourth", &tone, &retry), 1);
     assert_eq!(outcomes(&workspace), ["kind", "rude", "kind"]);
     assert!(!workspace.path("batch/tone.requests.jsonl").exists());
 }
