@@ -33,7 +33,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "2".to_owned()
+        "3".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -61,10 +61,12 @@ macro_rules! pattern {
 }
 
 /// `#12`, `owner/name#12`, `GH-12`, `issue 12`, `PR #12`.
-const REFERENCE: &str = r"(?:\b(?:issues?|tickets?|pull requests?|PRs?|bug)(?: ?#| |-)?\d+\b|(?:\b[\w.-]+/[\w.-]+|\bgh|\B)#\d+\b|\b(?:gh|bpo)[- ]?\d+\b)";
+const REFERENCE: &str = r"(?:\b(?:issues?|tickets?|pull requests?|PRs?|bug)(?: ?#| |-)?\d+\b|(?:\b[\w./-]{2,}|\B)#\d+\b|\b(?:gh|bpo)[- ]?\d+\b)";
 const URL: &str = r#"(?:\bhttps?://|\b(?:www\.|github\.com/|gitlab\.com/))(?:[^\s<>()\[\]"'`]*[^\s<>()\[\]"'`.,;:!?])"#;
 /// Stands where something was removed, until the words that led up to it have gone too.
 const GAP: &str = "\u{1}";
+/// Keeps a sentence of the body whole where a reference was one of its words.
+const PLACEHOLDER: &str = "[link]";
 /// Stands for a piece of code while the prose around it is cleaned.
 const CODE_MARK: char = '\u{2}';
 
@@ -73,7 +75,7 @@ pattern!(HIDDEN, r"(?s)<!--.*?(?:-->|\z)|!\[[^\]\n]*\]\([^)\n]*\)|<img\b[^>]*>")
 pattern!(
     BOOKKEEPING,
     r"(?im)^[ \t]*(?:[*-] +)?(?:",
-    r"(?:[a-z]+-)+(?:by|to|on|id|url|revision|commit):.*|(?:cc|reviewers?|differential revision):.*",
+    r"co-authored-by\b.*|(?:[a-z]+-)+(?:by|to|on|id|url|revision|commit):.*|(?:cc|reviewers?|differential revision):.*",
     r"|\(?cherry[- ]picked from .*|backport of .*|this reverts commit .*",
     r"|merged? (?:pull request|(?:remote-tracking |remote )?branch|in \S+ \(pull request) ?.*",
     r"|\[[ x]\] .*|-{5,}|for more information, see \S+|\[pre-commit\.ci\] .*",
@@ -86,7 +88,7 @@ pattern!(
 );
 pattern!(SENTENCE, r"(?s).+?(?:[.!?](?:\s+|\z)|\n[ \t]*[*-] |\z)");
 pattern!(NUMBERED, r"(?i)(?:#|\bgh-|\bPR |/(?:pull|issues)/)(\d+)\b");
-pattern!(LINK, r"\[([^\]\n]*)\]\((?:https?:|#|/)[^)\n]*\)");
+pattern!(LINK, r"\[([^\]]*)\]\((?:https?:|#|/)[^)\n]*\)");
 pattern!(POINTER, "(?i)(", URL, ")|", REFERENCE, r"|\b([0-9a-f]{7,40})\b|<\S+@\S+>");
 pattern!(POINTER_IN_CODE, "(", URL, r")|#(\d+)\b|\b([0-9a-f]{7,40})\b");
 pattern!(
@@ -146,7 +148,15 @@ impl Change {
             let is_word = found.get(2).is_some_and(|hex| !self.is_commit(hex.as_str()));
             if is_example || is_word { found[0].to_owned() } else { GAP.to_owned() }
         });
-        let text = LEAD_IN.replace_all(&text, GAP);
+        let text = LEAD_IN.replace_all(&text, |found: &Captures| {
+            let before = text[..found.get_match().start()].trim_end_matches(' ');
+            let is_mid_sentence = before.ends_with(|c: char| c.is_alphanumeric() || c == CODE_MARK);
+            if is_body && is_mid_sentence {
+                found[0].replace(GAP, PLACEHOLDER)
+            } else {
+                GAP.to_owned()
+            }
+        });
         let text = EMPTY_BRACKETS.replace_all(&text, "");
         let text = LEADING_GAP.replace_all(&text, "$1");
         let text = INNER_GAP.replace_all(&text, "");
@@ -228,6 +238,12 @@ mod tests {
             See https://github.com/o/n/pull/120.\r\n\r\n- [x] Tests added\r\n\r\nCloses #99\r\n\r\n\
             ---------\r\n\r\nCo-authored-by: A <a@b.c>\r\n(cherry picked from commit 3fa9c1e)";
         assert_eq!(cleaned("Parse sizes (#120)", body), "Parse sizes\n\nAccept units.");
+    }
+
+    #[test]
+    fn a_reference_inside_a_sentence_leaves_a_placeholder() {
+        let body = "It worked until #99, which moved it (typeshed#7).\n\nCo-authored-by Tool";
+        assert_eq!(cleaned("T", body), "T\n\nIt worked until [link], which moved it.");
     }
 
     #[test]

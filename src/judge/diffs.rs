@@ -33,7 +33,8 @@ struct Input {
     instance_id: String,
     role: String,
     clone_path: PathBuf,
-    base_sha: String,
+    /// None for a root commit.
+    base_sha: Option<String>,
     head_sha: String,
     /// The fix by which `related_patch` is chosen.
     fix_base_sha: Option<String>,
@@ -89,7 +90,7 @@ impl Source for Diffs {
 fn read_diffs(input: &Input) -> Result<Output> {
     let repo = Repository::open(&input.clone_path)?;
     let fix = match (&input.fix_base_sha, &input.fix_head_sha) {
-        (Some(base), Some(head)) => file_diffs(&repo, base, head)?,
+        (Some(base), Some(head)) => file_diffs(&repo, Some(base), head)?,
         _ => Vec::new(),
     };
     let fix: Vec<&FileDiff> = fix.iter().filter(|file| file.is_code()).collect();
@@ -97,7 +98,7 @@ fn read_diffs(input: &Input) -> Result<Output> {
         fix.iter().flat_map(|file| file.telling_lines(&[' ', '-'])).collect();
 
     let mut output = Output::default();
-    for file in file_diffs(&repo, &input.base_sha, &input.head_sha)? {
+    for file in file_diffs(&repo, input.base_sha.as_deref(), &input.head_sha)? {
         // Beside a fix, a change's documentation would only take the room of its code.
         if input.fix_head_sha.is_some() && crate::layout::is_documentation(&file.path) {
             continue;
@@ -151,8 +152,9 @@ fn telling_lines<'a>(hunk: &'a str, signs: &'static [char]) -> impl Iterator<Ite
 }
 
 /// The files that differ, code first. One that the clone lacks reads as empty.
-pub fn file_diffs(repo: &Repository, base: &str, head: &str) -> Result<Vec<FileDiff>> {
-    let (base, head) = (Files::of_commit(repo, base)?, Files::of_commit(repo, head)?);
+pub fn file_diffs(repo: &Repository, base: Option<&str>, head: &str) -> Result<Vec<FileDiff>> {
+    let base = base.map(|sha| Files::of_commit(repo, sha)).transpose()?.unwrap_or_default();
+    let head = Files::of_commit(repo, head)?;
     let layout = base.layout_with(&head);
     let mut diffs = Vec::new();
     for path in base.differences(&head) {

@@ -62,8 +62,8 @@ impl Operator for Excerpts {
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let chain: Chain = from_row(row)?;
         let repo = Repository::open(&chain.clone_path)?;
-        let mut pr1 = file_diffs(&repo, &chain.pr1_base_sha, &chain.pr1_head_sha)?;
-        let mut fix = file_diffs(&repo, &chain.pr2_base_sha, &chain.pr2_head_sha)?;
+        let mut pr1 = file_diffs(&repo, Some(&chain.pr1_base_sha), &chain.pr1_head_sha)?;
+        let mut fix = file_diffs(&repo, Some(&chain.pr2_base_sha), &chain.pr2_head_sha)?;
         pr1.retain(|file| file.is_code());
         fix.retain(|file| file.is_code());
         let near_fix: HashSet<&str> =
