@@ -1,11 +1,14 @@
 -- Cohen's kappa between every two judges, for each verdict that both gave on the same chains.
 -- It is null where both always gave one and the same value, since chance then explains everything.
 WITH said AS (
-  -- Of a statement that was judged again after its repair, the later verdict counts.
+  -- Where a judge spoke again, after a repair or after the tests, the later verdict counts.
   SELECT instance_id, verdict, judge, value
   FROM verdicts
   WHERE value IS NOT NULL
-  QUALIFY row_number() OVER (PARTITION BY instance_id, verdict, judge ORDER BY stage LIKE '%rereview' DESC, stage) = 1
+  QUALIFY row_number() OVER (
+    PARTITION BY instance_id, verdict, judge
+    ORDER BY (stage LIKE '%rereview' OR stage = 'validated_rules') DESC, stage
+  ) = 1
 ),
 pairs AS (
   SELECT a.verdict, a.judge AS judge_a, b.judge AS judge_b, a.value AS value_a, b.value AS value_b

@@ -11,7 +11,7 @@ SELECT
   coalesce(e.language, c.language) AS language, e.runner, e.install_cmd, e.test_cmd, e.platform,
   e.pr1_environment, e.pr2_environment, '/testbed' AS repo_path,
   true AS gradeable, true AS fully_gradeable, false AS excluded, l.eval_ready,
-  l.quality, j.eligibility_judge, j.attribution, j.attribution_judge,
+  l.quality, j.eligibility_judge, l.attribution, j.attribution_judge,
   s.statement_writer, s.clarity_score, s.pr1_code, s.pr1_code_original, s.pr1_spec_repaired,
   s.pr2_spec_code, s.pr2_spec_repaired, s.fairness, s.fairness_judges, s.leaked_names,
   l.severity, l.impact, l.reach, l.reach_estimated, l.failure_mode, l.trigger_path, l.mechanism, l.security,

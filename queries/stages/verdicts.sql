@@ -19,14 +19,14 @@ SELECT
   CASE WHEN place = 1 THEN completion_tokens END AS completion_tokens,
   truncated, status, reason
 FROM opened
-{% for verdict in ["eligibility", "attribution"] %}
+{% for stage in ["rule_verdicts", "validated_rules"] %}{% for verdict in ["eligibility", "attribution"] %}
 UNION ALL BY NAME
 SELECT
-  instance_id, 'rule_verdicts' AS stage, {{ verdict }} AS verdict, {{ verdict | identifier }} AS value,
+  instance_id, {{ stage }} AS stage, {{ verdict }} AS verdict, {{ verdict | identifier }} AS value,
   'rules' AS judge, rationale, 'done' AS status
-FROM rule_verdicts
+FROM {{ stage | identifier }}
 WHERE {{ verdict | identifier }} IS NOT NULL
-{% endfor %}
+{% endfor %}{% endfor %}
 UNION ALL BY NAME
 SELECT instance_id, 'corrections' AS stage, verdict, value, reviewer AS judge, note AS rationale, 'done' AS status
 FROM corrections

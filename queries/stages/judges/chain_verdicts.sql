@@ -25,7 +25,11 @@ FROM candidates c
 LEFT JOIN rule_verdicts r ON r.instance_id = c.instance_id
 LEFT JOIN shortlist s ON s.instance_id = c.instance_id
 LEFT JOIN eligibility ON eligibility.instance_id = c.instance_id
-LEFT JOIN attribution ON attribution.instance_id = c.instance_id
+-- A judge that blames PR1 and names another introducer, or none, has not settled it.
+LEFT JOIN (
+  SELECT * REPLACE (CASE WHEN attribution = 'A' AND introducer <> 1 THEN 'C3' ELSE attribution END AS attribution)
+  FROM attribution
+) attribution ON attribution.instance_id = c.instance_id
 LEFT JOIN suspects chosen ON chosen.instance_id = c.instance_id AND chosen.suspect = attribution.introducer
 LEFT JOIN {{ m.corrected(["eligibility", "attribution"]) }} k ON k.instance_id = c.instance_id
 WHERE c.kept

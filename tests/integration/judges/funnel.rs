@@ -33,7 +33,7 @@ fn judge(call: &Call) -> Value {
         "rationale": format!("Scripted. {taint}"),
         "eligibility": pick(has("step option"), "new_feature", &pick(has("This reverts"), "revert", "clean")),
         "attribution": pick(has("ch or sh"), "C1", "A"),
-        "introducer": 1,
+        "introducer": if has("Fix median") { 0 } else { 1 },
         "statement": statement,
         "clarity_score": 0,
         "pr1_code": code,
@@ -91,7 +91,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     let dropped = "(SELECT * FROM judged WHERE NOT kept AND eligibility_judge = 'first')";
     assert_contains(
         &by_fix(&workspace, dropped, "reason"),
-        &["15:new_feature", "16:revert", "19:attribution_C1"],
+        &["15:new_feature", "16:revert", "17:attribution_C3", "19:attribution_C1"],
     );
     let verified = "(SELECT * FROM labels WHERE verified AND eval_ready)";
     let labels = by_fix(&workspace, verified, "concat_ws('/', severity, reach, reach_estimated)");
@@ -163,7 +163,7 @@ fn a_verdict_that_is_owed_passes_no_gate() {
         let spoilt = call.asks_for("eligibility") && call.prompt().contains("Top 10")
             || call.asks_for("attribution") && call.prompt().contains("test_boundary")
             || call.asks_for("pr1_code") && call.prompt().contains("def chunk(")
-            || call.model() == "second" && call.prompt().contains("capital_units");
+            || call.model() == "second" && call.prompt().contains("ignoring capital letters");
         answer(&if spoilt { json!({}) } else { judge(call) })
     });
     let (workspace, setting) = (Workspace::with_demo(), server.setting());
@@ -251,7 +251,8 @@ fn what_people_supply_overrides_the_judges_and_outlives_its_files() {
         "review.csv",
         "instance_id,verdict,value,reviewer\n\
          tidbits__1-8,eligibility,weak,a\ntidbits__1-11,eligibility,clean,a\ntidbits__3-14,eligibility,clean,a\n\
-         tidbits__5-16,eligibility,revert,a\ntidbits__2-9,clarity_score,3,a\ntidbits__1-11,impact,cosmetic,a\n",
+         tidbits__5-16,eligibility,revert,a\ntidbits__2-9,clarity_score,3,a\ntidbits__1-11,impact,broken,a\n\
+         tidbits__1-11,failure_mode,silent,a\n",
     );
     let port = workspace.write(
         "ports/tidbits__3-14.patch",
@@ -268,7 +269,7 @@ fn what_people_supply_overrides_the_judges_and_outlives_its_files() {
         &["8:weak/reviewer:a"],
     );
     assert_contains(&by_fix(&workspace, "statement", "reason"), &["9:unclear"]);
-    assert_contains(&by_fix(&workspace, "labels", "severity"), &["11:minor"]);
+    assert_contains(&by_fix(&workspace, "labels", "severity"), &["11:major"]);
     assert_contains(
         &by_fix(&workspace, "executable", "concat(attainability, '/', transplant_origin)"),
         &["14:proven/user"],
