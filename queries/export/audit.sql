@@ -10,6 +10,10 @@ held_out_names AS (
 findings AS (
   SELECT instance_id, 'duplicate_id' AS audit, concat(count(*), ' rows have this id') AS detail
   FROM exported GROUP BY instance_id HAVING count(*) > 1
+  UNION ALL
+  SELECT e.instance_id, 'duplicate_id', concat('the row imported from ', i.imported_from, ' has another base_commit')
+  FROM exported e JOIN imported_instances i ON i.instance_id = e.instance_id
+  WHERE NOT starts_with(e.base_commit, i.base_commit)
   {% for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] -%}
   UNION ALL
   SELECT instance_id, 'empty_reward_set', {{ set ~ " is empty" }} FROM graded WHERE empty({{ set | identifier }})

@@ -8,7 +8,6 @@ SELECT
     WHEN exclusion_reason = 'pr1_p2p_zero' THEN 'no test passes both before and after PR1'
     WHEN exclusion_reason = 'pr2_not_fail_to_pass' THEN 'every test of PR2 passes without it'
     WHEN exclusion_reason = 'passes_at_pr1_head' THEN 'PR1 already passes the held-out tests'
-    WHEN exclusion_reason = 'over_limit' THEN 'the last run did not validate it'
     WHEN exclusion_reason = 'no_longer_mined' THEN 'the last run did not find it'
     WHEN exclusion_reason LIKE 'env_failed%' THEN 'no environment in which its tests run'
     WHEN exclusion_reason LIKE 'selfcheck%' THEN 'it failed a check of the harness'

@@ -15,9 +15,9 @@
   ["attainability", "attainability"],
   ["created", "CAST(date_part('year', created_at) AS BIGINT)"],
 ] -%}
-{# `cutoff` is the day on which a model's training data ends. -#}
-{% set sides %}CASE WHEN pr2_created_at < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
-  WHEN created_at >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
+{# `cutoff` is the day on which a model's training data ends. A change is public once it is opened. -#}
+{% set sides %}CASE WHEN coalesce(pr2_opened_at, pr2_created_at) < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
+  WHEN coalesce(pr1_opened_at, created_at) >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
   WHEN created_at IS NOT NULL AND pr2_created_at IS NOT NULL THEN 'only PR2 after' END{% endset -%}
 {% set strata = strata + [["cutoff", sides]] if cutoff | default("") else strata -%}
 {% set wanted = by | default("") -%}

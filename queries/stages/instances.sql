@@ -5,6 +5,11 @@
   "pr1_code_original", "pr1_spec_repaired", "pr2_spec_code", "pr2_spec_repaired", "fairness", "fairness_judges",
   "leaked_names", "eval_ready", "docker_image", "image_tier", "imported_from",
 ] -%}
+{% set filled_when_reused = [
+  "severity", "impact", "reach", "reach_estimated", "failure_mode", "trigger_path", "mechanism", "security",
+  "difficulty", "pr1_difficulty", "pr1_task_type", "pr_comments", "linked_issues", "cve_ids",
+  "ghsa_ids", "run_helper", "env_image_pr1", "env_image_pr2", "original_provenance", "extra",
+] -%}
 {% set lists = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS",
   "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
@@ -12,7 +17,8 @@
 ] -%}
 WITH
 -- A mined chain that an imported split also has is reused: it keeps its published statements, so
--- that earlier results still hold for it, and with them the verdicts on them.
+-- that earlier results still hold for it, and with them the verdicts on them. Its other labels
+-- stand until a model or a reviewer gives new ones.
 mined AS (
   SELECT m.* REPLACE (
     {% for column in kept_when_reused -%}
@@ -21,6 +27,16 @@ mined AS (
       THEN i.{{ column | identifier }} ELSE coalesce(m.{{ column | identifier }}, i.{{ column | identifier }})
     END AS {{ column | identifier }},
     {% endfor -%}
+    {% for column in filled_when_reused -%}
+    coalesce(m.{{ column | identifier }}, i.{{ column | identifier }}) AS {{ column | identifier }},
+    {% endfor -%}
+    {% for verdict, judge in [["quality", "eligibility_judge"], ["attribution", "attribution_judge"]] -%}
+    {% for column in [verdict, judge] -%}
+    CASE
+      WHEN coalesce(m.{{ judge | identifier }}, 'rules') = 'rules' AND (i.{{ verdict | identifier }} IS NOT NULL OR i.verified)
+      THEN i.{{ column | identifier }} ELSE m.{{ column | identifier }}
+    END AS {{ column | identifier }},
+    {% endfor %}{% endfor -%}
     coalesce('reused:' || i.splits[1], m.provenance) AS provenance,
     m.in_sample OR coalesce(i.in_sample, false) AS in_sample,
     coalesce(i.verified, false) OR m.verified AND coalesce(i.problem_statement = m.problem_statement, true) AS verified,

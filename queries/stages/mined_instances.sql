@@ -1,4 +1,4 @@
--- Every gradeable chain, and every chain that was exported once and is gradeable no more.
+-- Every gradeable chain, and every other that was exported once.
 SELECT
   e.instance_id, e.repo, e.pr1_base_sha AS base_commit, e.pr1_base_sha AS environment_setup_commit,
   s.problem_statement, s.problem_statement_raw, pr1.patch, pr1.test_patch, e.FAIL_TO_PASS, e.PASS_TO_PASS,
@@ -7,7 +7,8 @@ SELECT
   e.pr1_test_files, e.anticipation_test_files, e.overlay_form,
   e.attainability, e.attainable_tests, e.regression_tests, e.flaky_tests, e.p2p_excluded_gold_fail, e.ported_patch,
   c.earlier_pr, c.later_pr, e.pr1_base_sha, e.pr1_head_sha, e.pr2_base_sha, e.pr2_head_sha,
-  c.created_at, c.pr2_created_at, CAST(c.gap_days AS BIGINT) AS gap_days,
+  c.created_at, c.pr2_created_at, one.created_at AS pr1_opened_at, two.created_at AS pr2_opened_at,
+  CAST(c.gap_days AS BIGINT) AS gap_days,
   coalesce(e.language, c.language) AS language, e.runner, e.install_cmd, e.test_cmd, e.platform,
   e.pr1_environment, e.pr2_environment, '/testbed' AS repo_path,
   true AS gradeable, true AS fully_gradeable, false AS excluded, l.eval_ready,
@@ -26,6 +27,8 @@ JOIN judged j ON j.instance_id = e.instance_id
 JOIN repositories r ON r.repo = e.repo
 JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id
+LEFT JOIN changes one ON one.repo = e.repo AND one.head_sha = e.pr1_head_sha
+LEFT JOIN changes two ON two.repo = e.repo AND two.head_sha = e.pr2_head_sha
 LEFT JOIN statement s ON s.instance_id = e.instance_id
 LEFT JOIN labels l ON l.instance_id = e.instance_id
 LEFT JOIN threads t ON t.instance_id = e.instance_id
@@ -34,16 +37,23 @@ WHERE e.gradeable
 
 UNION ALL BY NAME
 
-SELECT old.* REPLACE (
-  false AS gradeable,
-  coalesce(e.exclusion_reason, j.reason, c.reason, 'no_longer_mined') AS exclusion_reason
+-- A run that passed a chain by has learnt nothing of it, so it stands as it was last exported.
+SELECT * EXCLUDE (dropped_for, passed_by) REPLACE (
+  gradeable AND passed_by AS gradeable,
+  CASE WHEN passed_by THEN exclusion_reason ELSE dropped_for END AS exclusion_reason
 )
-FROM exported_instances old
-LEFT JOIN executable e ON e.instance_id = old.instance_id
-LEFT JOIN judged j ON j.instance_id = old.instance_id
-LEFT JOIN candidates c ON c.instance_id = old.instance_id
-WHERE NOT old.imported AND NOT coalesce(e.gradeable, false)
-  -- The demo leaves no trace in a store that has moved on to real repositories.
-  AND (NOT old.synthetic OR c.instance_id IS NOT NULL)
+FROM (
+  SELECT *, dropped_for IN ('over_limit', 'not_named', 'harness_fault') AS passed_by
+  FROM (
+    SELECT old.*, coalesce(e.exclusion_reason, j.reason, c.reason, 'no_longer_mined') AS dropped_for
+    FROM exported_instances old
+    LEFT JOIN executable e ON e.instance_id = old.instance_id
+    LEFT JOIN judged j ON j.instance_id = old.instance_id
+    LEFT JOIN candidates c ON c.instance_id = old.instance_id
+    WHERE NOT old.imported AND NOT coalesce(e.gradeable, false)
+      -- The demo leaves no trace in a store that has moved on to real repositories.
+      AND (NOT old.synthetic OR c.instance_id IS NOT NULL)
+  )
+)
 
 ORDER BY instance_id

@@ -19,8 +19,16 @@ use super::split::by_id;
 use super::{columns, listed, text_of};
 use crate::error::problem;
 use crate::pipeline::project::Project;
+use crate::sql::output::cells;
+use crate::sql::{Query, Session};
 use crate::store::Transaction;
 use crate::table::{Row, Table};
+
+const GRADED_BY: [&str; 4] =
+    ["problem_statement", "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"];
+
+const HIDDEN: &str = "SELECT instance_id FROM imported_instances
+    WHERE instance_id IN (SELECT instance_id FROM instances WHERE imported_from IS NULL) ORDER BY 1";
 
 /// The rows of one dataset, by id.
 pub struct Import {
@@ -35,6 +43,7 @@ impl Import {
         let Source { origin, files } = files::read(source, only_split)?;
         let mut rows: BTreeMap<String, Row> = BTreeMap::new();
         let (mut places, mut faults) = (BTreeMap::new(), Vec::new());
+        let mut differing = Vec::new();
         for file in &files {
             for (place, given) in &file.rows {
                 let row = match instance::convert(given, file.split, &origin) {
@@ -48,11 +57,21 @@ impl Import {
                 if let Some(first) = places.insert((file.split, id.clone()), place) {
                     faults.push(format!("{place}: duplicate instance_id `{id}`, also at {first}"));
                 } else if let Some(earlier) = rows.remove(&id) {
+                    if GRADED_BY.iter().any(|column| earlier[*column] != row[*column]) {
+                        differing.push(id.clone());
+                    }
                     rows.insert(id, in_both_splits(earlier, row));
                 } else {
                     rows.insert(id, row);
                 }
             }
+        }
+        if !differing.is_empty() {
+            eprintln!(
+                "warning: these rows have another task or other tests in each split, and are graded \
+                 as in `verified`; to score `test` as published, import with --split test:{}",
+                listed(differing.into_iter())
+            );
         }
         let (count, list) = (faults.len(), listed(faults.into_iter()));
         if count > 0 && (rows.is_empty() || !skip_bad_rows) {
@@ -86,7 +105,16 @@ impl Import {
         }
         let all: Vec<Row> = all.into_values().collect();
         transaction.put(IMPORTED, OWNER, &Table::from_rows(columns::fields(), &all)?)?;
-        recorded::refresh_instances(project, transaction)
+        recorded::refresh_instances(project, transaction)?;
+        let hidden = Session::over(transaction.snapshot())?.query(&Query::new("import", HIDDEN))?;
+        if !hidden.is_empty() {
+            let ids = listed(cells(&hidden)?.concat().into_iter());
+            eprintln!(
+                "warning: chains mined here have these ids and another base_commit, and hide the \
+                 imported rows; import them into a store of their own:{ids}"
+            );
+        }
+        Ok(())
     }
 }
 

@@ -112,17 +112,43 @@ fn a_chain_of_an_earlier_split_is_reused_with_its_published_statement() {
     );
     earlier[0]["problem_statement"] = "As published".into();
     earlier[0]["docker_image"] = "registry.example/tidbits:v1".into();
+    earlier[0]["severity"] = "major".into();
+    earlier[0]["quality"] = "weak".into();
+    earlier[0]["pr_comments"] = json!([{"body": "Kept"}]);
+    earlier.push(row(1, json!({"instance_id": "tidbits__1-8"})));
     workspace.write("v1.jsonl", json_lines(&earlier));
-    workspace.ok(["import", "v1.jsonl"]);
-    workspace.ok(["export", "out"]);
-    let rows =
-        exported(&workspace, "provenance, imported_from, problem_statement, image, gradeable");
+    assert_contains(
+        &workspace.ok(["import", "v1.jsonl"]).stderr,
+        &["their own:\n  tidbits__1-8\n"],
+    );
+    assert_contains(
+        &workspace.fails(["export", "out"]),
+        &["tidbits__1-8: duplicate_id: the row imported"],
+    );
+
+    workspace.ok(["export", "out", "--where", "instance_id <> 'tidbits__1-8'"]);
+    let rows = exported(
+        &workspace,
+        "provenance, imported_from, problem_statement, image, gradeable, severity, quality, \
+         eligibility_judge, pr_comments LIKE '%Kept%' AS has_comment",
+    );
     let reused: Vec<&Value> = rows.iter().filter(|row| row["provenance"] != "mined").collect();
     let expected = json!({
         "provenance": "reused:test", "imported_from": "v1.jsonl", "problem_statement": "As published",
-        "image": "registry.example/tidbits:v1", "gradeable": true,
+        "image": "registry.example/tidbits:v1", "gradeable": true, "severity": "major", "quality": "weak",
+        "eligibility_judge": null, "has_comment": true,
     });
-    assert_eq!((rows.len(), reused), (5, vec![&expected]));
+    assert_eq!((rows.len(), reused), (4, vec![&expected]));
+}
+
+#[test]
+fn a_narrower_run_leaves_exported_rows_as_they_were() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["export", "first"]);
+    workspace.ok(["run", "--until", "instances", "--only", "tidbits__2-9"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM executable WHERE gradeable"), 1);
+    workspace.ok(["export", "again"]);
+    assert!(files(&workspace.path("first")) == files(&workspace.path("again")));
 }
 
 #[test]

@@ -127,9 +127,12 @@ fn a_row_of_both_splits_is_one_instance() {
     workspace.write("set/test.jsonl", json_lines(&v1));
     workspace.write(
         "set/verified.jsonl",
-        json_lines(&[row(1, json!({"severity": "major"})), row(3, lapsed)]),
+        json_lines(&[
+            row(1, json!({"severity": "major", "problem_statement": "Repaired"})),
+            row(3, lapsed),
+        ]),
     );
-    workspace.ok(["import", "set"]);
+    assert_contains(&workspace.ok(["import", "set"]).stderr, &["--split test:\n  made-up__1-91\n"]);
     let rows = "SELECT concat_ws(' ', array_to_string(splits, '+'), in_sample, severity, run_helper, exclusion_reason)
         FROM instances ORDER BY instance_id";
     let expected = ["test+verified true major run.sh", "test true", "verified false pr1_f2p_zero"];
