@@ -12,7 +12,8 @@ SELECT
     CASE WHEN state = 'own' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
     environment, runner, round AS attempt, clone_path, synthetic,
     -- If `kept_tests` break, the human's commit is run to see whether the patch is to blame.
-    CASE WHEN state = 'own' OR start = 'pr2_base' THEN kept_tests END AS kept_tests,
+    -- In a self-check, it is a finding about the instance.
+    CASE WHEN (state = 'own' OR start = 'pr2_base') AND round IS NULL THEN kept_tests END AS kept_tests,
     CASE WHEN start = 'pr2_base' THEN anticipation_test_files ELSE pr1_test_files END AS control_files,
     control_tests
 FROM eval_tasks AS t

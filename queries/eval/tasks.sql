@@ -31,7 +31,9 @@ SELECT
     CASE WHEN start = 'pr1_base' THEN FAIL_TO_PASS END AS x_tests,
     CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE ANTICIPATION_FAIL_TO_PASS END AS y_tests,
     CASE start WHEN 'pr1_base' THEN PASS_TO_PASS WHEN 'pr2_base' THEN PR2_PASS_TO_PASS END AS kept_tests,
-    CASE WHEN start = 'pr2_base' THEN array_concat(PR2_FAIL_TO_PASS, PR2_PASS_TO_PASS)
+    CASE WHEN round IS NOT NULL AND start = 'pr2_base' THEN PR2_FAIL_TO_PASS
+         WHEN round IS NOT NULL THEN FAIL_TO_PASS
+         WHEN start = 'pr2_base' THEN array_concat(PR2_FAIL_TO_PASS, PR2_PASS_TO_PASS)
          ELSE array_concat(FAIL_TO_PASS, PASS_TO_PASS) END AS control_tests,
     ANTICIPATION_FAIL_TO_PASS AS held_out_tests, attainable_tests,
     -- Without a transplant's verdict, no state was run that would show what doing nothing earns.

@@ -5,6 +5,7 @@ WITH counted AS (
            count(*) FILTER (WHERE status = 'missing') AS missing,
            count(*) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crashes,
            min(concat(agent_log, ': ', detail)) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crash,
+           count(*) FILTER (WHERE status = 'tests_timed_out') AS slow_states,
            count(*) FILTER (WHERE NOT empty(exposed_copies)) AS exposed,
            min(exposed_copies[1]) AS copy
     FROM eval_results
@@ -20,10 +21,14 @@ FROM (
         CASE WHEN crashes > 0 THEN concat(
             'the agent failed without changing anything ', crashes, ' time(s), which counts as an empty patch; ',
             'another --run name starts it afresh. The first is in ', crash) END,
+        CASE WHEN slow_tests + slow_states > 0 THEN concat(
+            slow_tests, ' test(s) and ', slow_states, ' whole test run(s) timed out and count as failed; if the chains ',
+            'were validated with raised limits, --set eval_states.test_timeout=N and eval_states.timeout=N too') END,
         CASE WHEN exposed > 0 THEN concat(
             'on ', exposed, ' instance(s) the agent could read another version of the project, such as ', copy,
             '; see results.exposed_copies') END
     ]) AS warning
     FROM counted
+    CROSS JOIN (SELECT count(*) AS slow_tests FROM eval_result_tests WHERE outcome = 'timed_out')
 )
 WHERE warning IS NOT NULL

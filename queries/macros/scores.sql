@@ -79,18 +79,21 @@ SELECT * FROM intervals
 WITH draws AS (
     SELECT {{ i.leading(by) }} metric, instance_id, pr1,
            row_number() OVER ({{ instance }} ORDER BY attempt) AS k,
-           count(*) OVER ({{ instance }}) AS attempts,
+           count(y) OVER ({{ instance }}) AS attempts,
            sum(CAST(NOT CASE metric WHEN 'resolved' THEN resolved ELSE anticipated END AS INT))
                OVER ({{ instance }}) AS failures
     FROM {{ relation | identifier }}
     CROSS JOIN (VALUES ('resolved'), ('anticipated')) AS metrics (metric)
-    WHERE y IS NOT NULL
 ),
 steps AS (
-    -- The chance that the kth draw, without replacement, fails like all before it.
+    -- The chance that the kth draw, without replacement, fails like all before it. An instance
+    -- that lost attempts to faults stays in at every k, with the attempts that it has.
     SELECT {{ i.leading(by) }} metric, instance_id, pr1, CAST(k AS BIGINT) AS k,
-           greatest((failures - CAST(k AS DOUBLE) + 1.0) / (attempts - CAST(k AS DOUBLE) + 1.0), 1e-300) AS fails
+           CASE WHEN k > attempts THEN 1.0 ELSE greatest(
+               (failures - CAST(k AS DOUBLE) + 1.0) / (attempts - CAST(k AS DOUBLE) + 1.0), 1e-300
+           ) END AS fails
     FROM draws
+    WHERE attempts > 0
 ),
 observations AS (
     SELECT {{ i.leading(by) }} metric, k, pr1, 0 AS lowest, 1.0 AS weight, 0 AS faults,

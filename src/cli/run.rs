@@ -70,7 +70,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let pipeline = args.pipeline()?;
     let mut transaction = global.store()?.begin()?;
     let reports = pipeline::run(&pipeline, &mut transaction, &args.options(global)?)?;
-    let demo_scores = demo::scores(&pipeline.project, &mut transaction, args.options(global)?);
+    let demo_scores = match reports.iter().any(|report| report.stage == "instances") {
+        true => demo::scores(&pipeline.project, &mut transaction, args.options(global)?),
+        false => Ok(None),
+    };
     let snapshot = transaction.commit("run")?;
     drop(transaction);
     print_funnel(&pipeline, &snapshot, &reports)?;

@@ -31,9 +31,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         selfcheck::readmit(&grader, &mut transaction)?;
     }
     let Checked { summary, failures } = selfcheck::check(&grader, &mut transaction, &args.split)?;
-    if args.exclude && !failures.is_empty() {
-        selfcheck::exclude(&grader, &mut transaction, &failures)?;
-    }
+    let excluded = match args.exclude && !failures.is_empty() {
+        true => selfcheck::exclude(&grader, &mut transaction, &failures)?,
+        false => 0,
+    };
     transaction.commit("selfcheck")?;
     drop(transaction);
 
@@ -42,13 +43,17 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         return Ok(());
     }
     output::print(&failures, Format::Table)?;
-    if args.exclude {
-        eprintln!("{} instance(s) are now excluded; --readmit undoes that", failures.len());
-        return Ok(());
+    if excluded > 0 {
+        eprintln!("{excluded} instance(s) are now excluded; --readmit undoes that");
     }
-    let message = format!("{} instance(s) failed the self-check", failures.len());
-    Err(problem(
-        message,
-        "the table `selfchecks` has every check; --exclude leaves these instances out",
-    ))
+    let hint = match args.exclude {
+        true => "faults of the harness exclude nothing: mend them, and check again",
+        false => {
+            "the table `selfchecks` has every check; --exclude leaves out the instances that have a reason"
+        }
+    };
+    match failures.len() - excluded {
+        0 => Ok(()),
+        left => Err(problem(format!("{left} instance(s) failed the self-check"), hint)),
+    }
 }

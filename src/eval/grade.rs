@@ -30,8 +30,8 @@ const PATCH_COLUMNS: [&str; 7] = [
 pub struct Grade {
     run_tests: Box<dyn Operator>,
     unkeyed: Vec<&'static str>,
-    /// What this invocation has learnt of each control: that it passes, or why not.
-    controls: Mutex<HashMap<blake3::Hash, Result<(), String>>>,
+    /// What this invocation has learnt of each control: whether it last passed.
+    controls: Mutex<HashMap<blake3::Hash, bool>>,
 }
 
 #[derive(Deserialize)]
@@ -90,13 +90,13 @@ impl Grade {
         Ok(Box::new(Self { run_tests, unkeyed, controls: Mutex::default() }))
     }
 
-    fn known(&self, control: blake3::Hash) -> Option<Result<(), String>> {
-        self.controls.lock().ok()?.get(&control).cloned()
+    fn known(&self, control: blake3::Hash) -> Option<bool> {
+        self.controls.lock().ok()?.get(&control).copied()
     }
 
     fn learn(&self, control: blake3::Hash, health: Result<(), String>) -> Result<()> {
         if let Ok(mut controls) = self.controls.lock() {
-            controls.insert(control, health.clone());
+            controls.insert(control, health.is_ok());
         }
         health.map_err(|why| anyhow!(why))
     }
@@ -124,13 +124,14 @@ impl Operator for Grade {
         self.run_tests.prepare(rows, context)
     }
 
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        self.run_tests.fetch(row, context)
+    }
+
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
         let control: Control = from_row(row)?;
         let identity = json!([control.restore_sha, control.environment, control.control_tests]);
         let key = blake3::hash(identity.to_string().as_bytes());
-        if let Some(Err(why)) = self.known(key) {
-            return Err(anyhow!(why));
-        }
         let outcome = self.run_tests.run(row, context)?;
         let Outcome::Done(output) = &outcome else { return Ok(outcome) };
         let report: Report = from_row(output)?;
@@ -139,10 +140,11 @@ impl Operator for Grade {
             return Ok(outcome);
         }
         let needs_control = match report.state_status.as_str() {
-            "ran" => {
-                report.looks_broken(&control.kept_tests.unwrap_or_default())
-                    && self.known(key) != Some(Ok(()))
-            }
+            // After a failed control, nothing is believed until one passes.
+            "ran" => self.known(key).map_or_else(
+                || report.looks_broken(&control.kept_tests.unwrap_or_default()),
+                |has_passed| !has_passed,
+            ),
             // A death or a time-out may come from the machine's state at this moment.
             status => !status.ends_with("does_not_apply"),
         };

@@ -53,12 +53,15 @@ pub fn check(grader: &Grader, transaction: &mut Transaction, split: &Split) -> R
     })
 }
 
-/// Takes `failures` out of `instances`, and so out of later runs and exports.
-pub fn exclude(grader: &Grader, transaction: &mut Transaction, failures: &Table) -> Result<()> {
+/// Takes those `failures` that are not the harness's out of `instances`, and so out of later runs
+/// and exports. Gives their number.
+pub fn exclude(grader: &Grader, transaction: &mut Transaction, failures: &Table) -> Result<usize> {
+    const EXCLUDED: &str = "SELECT * FROM failures WHERE reason IS NOT NULL";
     let mut session = Session::over(transaction.snapshot())?;
     session.add_table("failures", failures)?;
-    ledger::extend(transaction, &session, "exclusions", "true", "SELECT * FROM failures")?;
-    crate::publish::refresh_instances(grader.project(), transaction)
+    ledger::extend(transaction, &session, "exclusions", "true", EXCLUDED)?;
+    crate::publish::refresh_instances(grader.project(), transaction)?;
+    Ok(session.query(&Query::new("exclusions", EXCLUDED))?.len())
 }
 
 /// Undoes every exclusion.

@@ -39,6 +39,9 @@ const PLACEHOLDER: &str = "{{ statement }}";
 /// Linux starts no program with a variable of 128 KiB.
 const MAX_VARIABLE_BYTES: usize = 120_000;
 
+/// A command that has run for longer had started, whatever its exit status.
+const MAX_START_SECONDS: f64 = 15.0;
+
 /// An agent, as the command line describes it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Agent {
@@ -237,8 +240,9 @@ impl Launcher {
 
         let Transcript { exit, last_output, usage, .. } = transcript;
         let Diff { patch, left_out } = workspace.diff(&self.secrets)?;
-        let never_started =
+        let is_refusal =
             matches!(exit, Exit::Code(126 | 127)) || last_output.starts_with(b"bwrap: ");
+        let never_started = is_refusal && usage == Usage::default() && seconds < MAX_START_SECONDS;
         if never_started && patch.as_deref() == Some("") {
             bail!(problem(
                 format!("the agent could not be started ({exit}: {})", last_lines(&last_output)),

@@ -65,7 +65,10 @@ impl Program {
             self.scripts.extend(fs::read(&path).map(|bytes| blake3::hash(&bytes).to_string()));
         }
         self.show(&path, 0);
-        self.spell_out(word, &path);
+        // Some of the system's programs act on the name by which they are called.
+        if !(is_system(Path::new(word)) && is_system(&path)) {
+            self.spell_out(word, &path);
+        }
     }
 
     /// Shows the user's program `name`, unless the sandbox has one.

@@ -214,3 +214,14 @@ fn the_future_is_out_of_reach() {
     workspace.ok(["eval", "--run", "planted", "--predictions", "p.json"]);
     assert_eq!(scored(&workspace, "planted"), ["graded 0 0"]);
 }
+
+#[test]
+fn chains_that_share_a_task_share_its_cost() {
+    let workspace = Workspace::with_demo();
+    // After real work, the status of a command that was not found is the agent's own.
+    let script = r#"echo '{"cost_usd": 1}'; exit 127"#;
+    succeed(eval(&workspace, "tidbits__1-8", script).args(["--only", "tidbits__1-11"]));
+    assert_eq!(computed(&workspace, "eval_agents"), 1);
+    assert_eq!(scored(&workspace, "r"), ["empty 0 0"; 2]);
+    assert_eq!(workspace.value("SELECT sum(cost_usd) FROM results"), 1.0);
+}

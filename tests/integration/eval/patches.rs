@@ -138,6 +138,9 @@ fn a_broken_environment_is_not_the_agents_fault() {
     assert_contains(&output.stdout, &["status harness_fault"]);
     assert_contains(&output.stderr, &["no fault of the agent", "--retry-failed"]);
 
+    workspace.fails(["selfcheck", "--only", SLUGS, "--exclude", "--cache", "own"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM instances WHERE excluded"), 0);
+
     std::fs::rename(workspace.path("aside"), needed).unwrap();
     eval(&slugify(RIGHT), &["--retry-failed"]);
     assert_eq!(scored(&workspace, "r"), ["graded 100 100"]);

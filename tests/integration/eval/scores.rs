@@ -192,11 +192,12 @@ fn intervals_of_twelve_uneven_tasks_cover_the_truth() {
 #[test]
 fn pass_at_k_is_the_chance_of_a_success_among_k_draws() {
     let found = ask(
-        "SELECT 'r', 'p', 'i', attempt, CAST(attempt <= 2 AS INT), 1, 0, 2 FROM generate_series(1, 5) AS a (attempt)",
+        "SELECT 'r', 'p', 'i', attempt, CAST(attempt <= 2 AS INT), 1, 0, 2 FROM generate_series(1, 5) AS a (attempt)
+         UNION ALL SELECT 'r', 'p', 'i', 6, NULL AS a, NULL AS b, NULL AS c, NULL AS d",
         "SELECT value FROM ({{ s.pass_at_k('results', []) }}) WHERE metric = 'resolved' ORDER BY k",
     );
     assert_eq!(
         Vec::from_iter(found.iter().map(|row| &row["value"])),
-        [40.0, 70.0, 90.0, 100.0, 100.0]
+        [40.0, 70.0, 90.0, 100.0, 100.0, 100.0]
     );
 }
