@@ -61,7 +61,8 @@ def time_tests(tree: Path, files: list[str]) -> float:
             shutil.rmtree(tree / name)
     command = [".venv/bin/python", "-m", "pytest", "--continue-on-collection-errors", *files]
     started = time.perf_counter()
-    done = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False)
+    # Linux shares a busy machine between sessions, and a sandboxed job has its own.
+    done = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False, start_new_session=True)
     seconds = time.perf_counter() - started
     if done.returncode not in (0, 1) and "conftest" not in done.stderr:
         raise SystemExit(f"{tree.name}: the bare command ran no tests:\n{done.stderr}")
