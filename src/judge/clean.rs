@@ -3,6 +3,7 @@
 //! What goes is whatever would let an agent look the change up (numbers, commits, links, people)
 //! and whatever was added with hindsight. Code is left as written, since it is often the task.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -33,7 +34,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "3".to_owned()
+        "4".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -67,6 +68,8 @@ const URL: &str = r#"(?:\bhttps?://|\b(?:www\.|github\.com/|gitlab\.com/))(?:[^\
 const GAP: &str = "\u{1}";
 /// Keeps a sentence of the body whole where a reference was one of its words.
 const PLACEHOLDER: &str = "[link]";
+/// A shorter paragraph, such as `Output:`, may be repeated on purpose.
+const SHORTEST_REPEAT: usize = 40;
 /// Stands for a piece of code while the prose around it is cleaned.
 const CODE_MARK: char = '\u{2}';
 
@@ -134,10 +137,14 @@ impl Change {
 
     fn clean(&self, text: &str, is_body: bool) -> String {
         let text = crate::text::normalise(text).replace(GAP, "").replace(CODE_MARK, "");
-        let mut code = Vec::new();
+        let mut code: Vec<String> = Vec::new();
         let text = CODE.replace_all(&text, |found: &Captures| {
-            code.push(self.clean_code(&found[0]));
-            format!("{CODE_MARK}{}{CODE_MARK}", code.len() - 1)
+            let piece = self.clean_code(&found[0]);
+            let slot = code.iter().position(|known| *known == piece).unwrap_or_else(|| {
+                code.push(piece);
+                code.len() - 1
+            });
+            format!("{CODE_MARK}{slot}{CODE_MARK}")
         });
         let text = HIDDEN.replace_all(&text, "");
         let text = BOOKKEEPING.replace_all(&text, "");
@@ -162,6 +169,10 @@ impl Change {
         let text = INNER_GAP.replace_all(&text, "");
         let text = LEFTOVER_LINE.replace_all(&text, "");
         let text = BLANK_LINES.replace_all(&text, "\n\n");
+        // A merge and the commit that it brings often say the same.
+        let mut seen = HashSet::new();
+        let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
+        let text = text.trim().split("\n\n").filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
             slot[1].parse().ok().and_then(|at: usize| code.get(at)).cloned().unwrap_or_default()
         };
@@ -244,6 +255,13 @@ mod tests {
     fn a_reference_inside_a_sentence_leaves_a_placeholder() {
         let body = "It worked until #99, which moved it (typeshed#7).\n\nCo-authored-by Tool";
         assert_eq!(cleaned("T", body), "T\n\nIt worked until [link], which moved it.");
+    }
+
+    #[test]
+    fn a_repeated_paragraph_stands_once() {
+        let long = "`size` prints every size in bytes, which is hard to read.";
+        let body = format!("{long}\n\nOutput:\n\n{long}\n\nOutput:");
+        assert_eq!(cleaned("T", &body), format!("T\n\n{long}\n\nOutput:\n\nOutput:"));
     }
 
     #[test]
