@@ -104,13 +104,15 @@ fn print_funnel(pipeline: &Pipeline, snapshot: &Snapshot, reports: &[StageReport
 
 /// Says which stages have rows without an answer, and how to get one.
 pub(super) fn print_unfinished(reports: &[StageReport]) {
-    for StageReport { stage, failed, pending, .. } in reports {
+    for StageReport { stage, failed, pending, is_operator, .. } in reports {
         let see = |status| format!("SELECT * FROM {stage} WHERE status = '{status}'");
         if *failed > 0 {
             eprintln!("{stage}: {failed} row(s) failed, and run again only with --retry-failed");
             eprintln!("  foresight sql \"{}\"", see("failed"));
         }
-        if *pending > 0 {
+        if *pending > 0 && !is_operator {
+            eprintln!("{stage}: something was left out, and the next run reads it again");
+        } else if *pending > 0 {
             eprintln!(
                 "{stage}: {pending} row(s) are pending, and the next run asks for them again"
             );

@@ -88,6 +88,7 @@ impl Source for History {
                 }
                 Err(error) if repositories.len() > 1 => {
                     eprintln!("warning: {repo} is left out: {error:#}");
+                    input.left_out.update(|count| count + 1);
                 }
                 Err(error) => {
                     return Err(problem(

@@ -1,5 +1,6 @@
 //! What a stage can be besides a query: a [`Source`] of tables or an [`Operator`] on rows.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -109,6 +110,8 @@ pub struct SourceInput<'a> {
     pub rows: &'a [Row],
     /// Reads one of this source's own tables as the last run left it.
     pub previous: &'a dyn Fn(&str) -> Result<Option<Table>>,
+    /// Counts what could not be read. The tables are then unfinished, and the next run reads again.
+    pub left_out: Cell<u64>,
 }
 
 /// Reads the world into whole tables.

@@ -164,7 +164,9 @@ impl Runner<'_> {
         let before = self.checksums(stage);
         let was_given_this = |table: &String| {
             let old = snapshot.tables.get(table).filter(|_| snapshot.is_whole(table));
-            old.is_some_and(|old| old.recipe == entry.recipe && old.given == entry.given)
+            old.is_some_and(|old| {
+                old.recipe == entry.recipe && old.given == entry.given && old.pending == 0
+            })
         };
         if source.fingerprint().is_some() && stage.writes.iter().all(was_given_this) {
             for table in &stage.writes {
@@ -185,7 +187,10 @@ impl Runner<'_> {
             source.tables().into_iter().map(as_it_was).collect::<Result<_>>()?
         } else {
             let _progress = Progress::waiting(&stage.name);
-            source.read(&SourceInput { rows: &rows, previous: &previous }, &self.options.context)?
+            let input = SourceInput { rows: &rows, previous: &previous, left_out: 0.into() };
+            let tables = source.read(&input, &self.options.context)?;
+            entry.pending = input.left_out.get();
+            tables
         };
         for (name, table) in stage.writes.iter().zip(&tables) {
             self.transaction.put_with(name, table, entry.clone())?;

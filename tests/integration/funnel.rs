@@ -128,3 +128,28 @@ fn new_commits_validate_only_their_chain_and_killed_runs_end_the_same() {
     assert_eq!(test_runs(&killed), 2 * for_one_chain, "a finished row ran again");
     assert_eq!(results(&killed), results(&grown));
 }
+
+#[test]
+fn a_clone_that_could_not_be_read_is_read_again_once_mended() {
+    let workspace = Workspace::new();
+    let (repo, argument) = one_chain(&workspace);
+    let other = Repo::init(workspace.path("other"));
+    other.commit("Start", &[("a.py", "a = 1\n")]);
+    let sha = repo.git(&["rev-parse", "HEAD~"]);
+    let object = repo.path().join(format!(".git/objects/{}/{}", &sha[..2], &sha[2..]));
+    let args = [
+        "run",
+        &argument,
+        "--repo",
+        &other.named("acme/other"),
+        "--until=candidates",
+        "--cache=cache",
+    ];
+
+    std::fs::rename(&object, workspace.path("lost")).unwrap();
+    assert_contains(&workspace.ok(args).stderr, &["acme/stats"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM candidates"), 0);
+    std::fs::rename(workspace.path("lost"), &object).unwrap();
+    workspace.ok(args);
+    assert_eq!(workspace.column("SELECT instance_id FROM candidates WHERE kept"), ["stats__1-2"]);
+}
