@@ -22,7 +22,6 @@
 //! - `publish` exports, imports and reports.
 //!
 //! `cli` parses arguments and prints.
-#![allow(dead_code)]
 
 mod cache;
 mod cli;

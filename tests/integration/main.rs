@@ -1,7 +1,5 @@
 //! End-to-end tests: the real binary on real git repositories, test runners and loopback servers.
 
-#![allow(dead_code)]
-
 mod bucket;
 mod cluster;
 mod engine;
