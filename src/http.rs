@@ -159,14 +159,6 @@ impl Client {
         self
     }
 
-    pub fn get(&self, url: &str) -> Result<Response> {
-        self.send(url, None, transient)
-    }
-
-    pub fn post(&self, url: &str, body: &Value) -> Result<Response> {
-        self.send(url, Some(body), transient)
-    }
-
     /// Posts `body`, or gets if there is none, until `retry` accepts the reply or the attempts run
     /// out. The last reply is returned whatever its status; an error means that there was none.
     pub fn send(

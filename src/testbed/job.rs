@@ -64,6 +64,16 @@ impl Job {
         let mut missing_files = Vec::new();
         let report = match tree::build(clone, &self.tree, &tree)? {
             Built::Ready(checkout) => {
+                if checkout.skipped_files > 0 {
+                    let count = checkout.skipped_files;
+                    writeln!(
+                        log_file,
+                        "[{count} file(s) left out: not in the clone, or links out of the tree]"
+                    )?;
+                }
+                if !checkout.restored.is_empty() {
+                    writeln!(log_file, "[the patch was overruled at {:?}]", checkout.restored)?;
+                }
                 let files = checkout.test_files;
                 missing_files.clone_from(&self.tree.test_files);
                 missing_files.retain(|file| !files.contains(file));

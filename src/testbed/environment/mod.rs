@@ -93,13 +93,6 @@ impl Environment {
         Ok(Ready { environment: self, installed })
     }
 
-    /// Files that a build would write into the tree, and that activation writes in its place.
-    pub fn generated_files(&self) -> Vec<&str> {
-        match &self.ecosystem {
-            Ecosystem::Python(python) => python.project.generated.keys().map(|p| &**p).collect(),
-        }
-    }
-
     /// The same for all commits that share the installed packages.
     pub fn id(&self) -> String {
         super::digest(&(&self.platform, self.interpreter(), self.lock()))
