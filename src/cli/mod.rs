@@ -2,6 +2,7 @@
 
 mod bridge;
 mod diff;
+mod doctor;
 mod eval;
 mod export;
 mod import;
@@ -129,6 +130,8 @@ enum Command {
     /// Run one task of a job array; `--slurm` starts these
     #[command(hide = true)]
     Worker { batch: PathBuf, task: usize },
+    /// Say which tools are installed, whether the sandbox works, and how to get the rest
+    Doctor,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -195,6 +198,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
         Command::Worker { batch, task } => cluster::work(&batch, task, &crate::registry()),
+        Command::Doctor => doctor::execute(&global),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "foresight", &mut script);

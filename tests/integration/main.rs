@@ -15,6 +15,7 @@ mod pytest_runner;
 mod reference;
 mod repositories;
 mod reward_sets;
+mod runners;
 mod sample;
 mod sql;
 mod store;

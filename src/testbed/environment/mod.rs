@@ -1,8 +1,13 @@
 //! What a commit's tests need besides the checkout, as a value that names no path of any machine.
 
 mod commit;
+mod download;
+pub mod go;
+mod node;
 mod overrides;
 mod python;
+mod search;
+pub mod toolchain;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,7 +17,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use self::download::Downloader;
 pub use self::overrides::Override;
+use self::toolchain::Tool;
 use super::sandbox::{Command, Sandbox};
 use crate::error::problem;
 use crate::pipeline::operator::Context;
@@ -39,6 +46,8 @@ pub struct Environment {
 #[serde(tag = "ecosystem", rename_all = "snake_case")]
 pub enum Ecosystem {
     Python(python::Python),
+    Go(go::Go),
+    Node(node::Node),
 }
 
 /// An environment that is installed on this machine.
@@ -81,14 +90,27 @@ impl Environment {
         overrides::check_variables(&environment.variables).map_err(invalid)?;
         match &environment.ecosystem {
             Ecosystem::Python(python) => python.check().map_err(invalid)?,
+            Ecosystem::Go(go) => go.check().map_err(invalid)?,
+            Ecosystem::Node(node) => node.check().map_err(invalid)?,
         }
         Ok(environment)
     }
 
+    /// For a runner that works in no other ecosystem.
+    pub fn python(&self) -> Result<&python::Python> {
+        match &self.ecosystem {
+            Ecosystem::Python(python) => Ok(python),
+            _ => anyhow::bail!("Python's tests cannot run on {}", self.interpreter()),
+        }
+    }
+
     /// Installs the environment in the cache, unless it is there.
     pub fn provide(&self, sandbox: &Sandbox, context: &Context) -> Result<Ready<'_>> {
+        let downloader = Downloader::new(&self.repo, sandbox, context)?;
         let installed: Box<dyn Installed> = match &self.ecosystem {
             Ecosystem::Python(python) => Box::new(python.provide(&self.repo, sandbox, context)?),
+            Ecosystem::Go(go) => Box::new(go.provide(self, &downloader)?),
+            Ecosystem::Node(node) => Box::new(node.provide(&downloader)?),
         };
         Ok(Ready { environment: self, installed })
     }
@@ -101,12 +123,16 @@ impl Environment {
     pub fn interpreter(&self) -> String {
         match &self.ecosystem {
             Ecosystem::Python(python) => format!("python {}", python.python),
+            Ecosystem::Go(go) => Tool::Go.name(go.series),
+            Ecosystem::Node(node) => Tool::Node.name(node.series),
         }
     }
 
     pub fn lock(&self) -> String {
         match &self.ecosystem {
             Ecosystem::Python(python) => python.lock.join("\n"),
+            Ecosystem::Go(go) => go.lock(),
+            Ecosystem::Node(node) => node.lock(),
         }
     }
 
@@ -114,6 +140,8 @@ impl Environment {
     pub fn install_cmd(&self) -> String {
         match &self.ecosystem {
             Ecosystem::Python(python) => python.install_cmd(),
+            Ecosystem::Go(_) => "go mod download".into(),
+            Ecosystem::Node(node) => node.install_cmd(),
         }
     }
 }
@@ -141,6 +169,8 @@ pub enum Inferred {
 pub fn infer(request: &Request) -> Result<Inferred> {
     match request.runner {
         "pytest" => python::infer(request),
+        "go" => go::infer(request),
+        "jest" | "mocha" | "node" | "vitest" => node::infer(request),
         _ => Ok(Inferred::NotFound { reason: "unsupported_runner", tried: Vec::new() }),
     }
 }

@@ -21,6 +21,9 @@ pub struct Override {
     #[serde(default, deserialize_with = "day")]
     until: Option<NaiveDate>,
     pub python: Option<Minor>,
+    /// The version of Go or Node.js.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<String>,
     /// In place of all that the repository declares.
     pub requirements: Option<Vec<String>>,
     /// Besides what the repository declares, and in place of any of the same name.
@@ -60,6 +63,11 @@ impl Override {
             if Requirement::parse(text).is_none() || text.contains("://") {
                 return Err(invalid(format!("`{text}` is not a requirement such as `pytest<8`")));
             }
+        }
+        if let Some(text) = &self.toolchain
+            && !text.split('.').all(|number| number.parse::<u8>().is_ok())
+        {
+            return Err(invalid(format!("`{text}` is not a version such as \"1.22\" or \"20\"")));
         }
         check_variables(&self.variables).map_err(invalid)
     }

@@ -1,7 +1,11 @@
-//! Test runners. Each starts its framework so that it reports [`Event`]s; all else is shared.
+//! Test runners. A [`Launcher`] starts its framework so that it reports [`Event`]s, and a
+//! [`compiled::Compiled`] builds a program to run for each test; all else is shared.
 
+mod compiled;
+mod go;
 mod pytest;
 mod report;
+mod script;
 
 use std::io::Write;
 use std::path::Path;
@@ -21,18 +25,42 @@ const MAX_RESTARTS: usize = 25;
 /// Starting and collecting may take this many times as long as one test.
 const COLLECTION_PATIENCE: u32 = 5;
 
+const SCRIPT_FOLDER: &str = "/opt/foresight/runner";
+
 pub trait Runner: Sync {
-    /// Makes `command`, which has the environment, run `round`. Its standard output is the report:
-    /// each line is the round's token, then an [`Event`] as JSON.
-    fn launch(&self, round: &Round, command: &mut Command) -> Result<()>;
+    /// Runs the session's tests. `base` has the environment, and the limits of the whole state.
+    fn run(&self, session: &Session, base: &Command, log: &mut dyn Write) -> Result<Report>;
 
     /// The shell command with which a person would run `files`.
     fn test_cmd(&self, files: &[String]) -> String;
 }
 
+pub trait Launcher: Sync {
+    /// Makes `command`, which has the environment, run `round`. Its standard output is the report:
+    /// each line is the round's token, then an [`Event`] as JSON.
+    fn launch(&self, round: &Round, command: &mut Command) -> Result<()>;
+
+    fn test_cmd(&self, files: &[String]) -> String;
+}
+
+impl<T: Launcher> Runner for T {
+    fn run(&self, session: &Session, base: &Command, log: &mut dyn Write) -> Result<Report> {
+        session.follow(self, base, log)
+    }
+
+    fn test_cmd(&self, files: &[String]) -> String {
+        Launcher::test_cmd(self, files)
+    }
+}
+
 pub fn named(name: &str) -> Option<&'static dyn Runner> {
     match name {
         "pytest" => Some(&pytest::Pytest),
+        "jest" => Some(&script::JEST),
+        "mocha" => Some(&script::MOCHA),
+        "node" => Some(&script::NODE),
+        "vitest" => Some(&script::VITEST),
+        "go" => Some(&compiled::OneByOne(go::GoTest)),
         _ => None,
     }
 }
@@ -60,9 +88,30 @@ pub struct Round<'a> {
     pub token: &'a str,
 }
 
+impl Round<'_> {
+    /// Lets `command` read `scripts`, each a name and a text, and gives the path of the first.
+    fn supply(&self, scripts: &[(&str, &str)], command: &mut Command) -> Result<String> {
+        let folder = self.session.scratch.join("runner");
+        std::fs::create_dir_all(&folder)?;
+        scripts.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
+        command.read_only(&folder, SCRIPT_FOLDER);
+        let inside = self.session.sandbox.inside(&folder, SCRIPT_FOLDER);
+        Ok(inside.join(scripts[0].0).display().to_string())
+    }
+}
+
 impl Session<'_> {
-    /// Runs the tests, starting the runner again for the rest whenever one hangs or kills it.
     pub fn run(&self, base: &Command, log: &mut dyn Write) -> Result<Report> {
+        self.runner.run(self, base, log)
+    }
+
+    /// Runs the tests, starting the runner again for the rest whenever one hangs or kills it.
+    fn follow(
+        &self,
+        launcher: &dyn Launcher,
+        base: &Command,
+        log: &mut dyn Write,
+    ) -> Result<Report> {
         let started = Instant::now();
         let mut progress = Progress::new(self.files);
         let mut detail = String::new();
@@ -73,7 +122,7 @@ impl Session<'_> {
             let mut command = base.clone();
             command.limits.time = base.limits.time.saturating_sub(started.elapsed());
             let settled = progress.settled();
-            let (exit, output) = self.round(command, &mut progress)?;
+            let (exit, output) = self.round(launcher, command, &mut progress)?;
             log.write_all(&output)?;
             detail = format!("{exit}: {}", last_lines(&output));
             if exit == Exit::TimedOut {
@@ -100,12 +149,16 @@ impl Session<'_> {
         Ok(progress.report(StateStatus::RunnerDied, detail))
     }
 
-    fn round(&self, mut command: Command, progress: &mut Progress) -> Result<(Exit, Vec<u8>)> {
+    fn round(
+        &self,
+        launcher: &dyn Launcher,
+        mut command: Command,
+        progress: &mut Progress,
+    ) -> Result<(Exit, Vec<u8>)> {
         let token = format!("{:032x}", fastrand::u128(..));
         progress.begin_round();
         let (files, finished) = (progress.files_left(), progress.finished_keys());
-        self.runner
-            .launch(&Round { session: self, files, finished, token: &token }, &mut command)?;
+        launcher.launch(&Round { session: self, files, finished, token: &token }, &mut command)?;
         let test_timeout = self.test_timeout;
         let mut follower =
             Follower { token: &token, progress, test_timeout, heard: Instant::now() };

@@ -6,8 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Round, Runner};
-use crate::testbed::environment::Ecosystem;
+use super::{Launcher, Round};
 use crate::testbed::files::{folder_within, remove, write_within};
 use crate::testbed::sandbox::Command;
 
@@ -19,10 +18,10 @@ const CONFIGURATION: &str = ".foresight-pytest.ini";
 
 pub struct Pytest;
 
-impl Runner for Pytest {
+impl Launcher for Pytest {
     fn launch(&self, round: &Round, command: &mut Command) -> Result<()> {
         let session = round.session;
-        let Ecosystem::Python(python) = &session.environment.ecosystem;
+        let python = session.environment.python()?;
         write_within(session.tree, CONFIGURATION, &python.pytest.to_ini())?;
         let pythonpath = python.pytest.get("pythonpath").split_whitespace();
         for root in python.project.search_path().into_iter().chain(pythonpath) {

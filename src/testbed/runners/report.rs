@@ -49,6 +49,8 @@ pub enum Event {
     Collected {
         tests: Vec<Collected>,
     },
+    /// From a runner that meets its tests as it goes. It sends an empty `Collected` at its end.
+    Found(Collected),
     Started {
         key: String,
     },
@@ -95,6 +97,12 @@ impl Report {
     pub fn without_tests(state_status: StateStatus, detail: String) -> Self {
         Self { state_status, detail, ..Self::default() }
     }
+
+    /// Orders the tests by id, and keeps the worst of those that share one.
+    pub fn sort(&mut self) {
+        self.tests.sort_by(|a, b| a.test_id.cmp(&b.test_id).then(b.outcome.cmp(&a.outcome)));
+        self.tests.dedup_by(|later, first| later.test_id == first.test_id);
+    }
 }
 
 /// All that is known of a state's tests, over however many starts of the runner.
@@ -135,10 +143,11 @@ impl Progress {
                 self.round.collected = true;
                 // Ids that are made at random differ after a restart, and the old ones never run.
                 self.tests.retain(|_, test| test.outcome != TestOutcome::NotRun);
-                for Collected { key, test_id, file } in tests {
-                    let (outcome, message) = (TestOutcome::NotRun, String::new());
-                    self.tests.entry(key).or_insert(TestResult { test_id, file, outcome, message });
-                }
+                tests.into_iter().for_each(|test| self.record(Event::Found(test)));
+            }
+            Event::Found(Collected { key, test_id, file }) => {
+                let (outcome, message) = (TestOutcome::NotRun, String::new());
+                self.tests.entry(key).or_insert(TestResult { test_id, file, outcome, message });
             }
             Event::Started { key } => self.round.running = Some(key),
             Event::Finished { key, outcome, message } => {
@@ -197,12 +206,12 @@ impl Progress {
     }
 
     pub fn report(self, state_status: StateStatus, detail: String) -> Report {
-        let mut tests: Vec<TestResult> = self.tests.into_values().collect();
-        tests.sort_by(|a, b| a.test_id.cmp(&b.test_id).then(b.outcome.cmp(&a.outcome)));
-        tests.dedup_by(|later, first| later.test_id == first.test_id);
+        let tests = self.tests.into_values().collect();
         let errors = self.uncollected.into_iter();
         let collection_errors =
             errors.map(|(file, message)| CollectionError { file, message }).collect();
-        Report { state_status, detail, tests, collection_errors }
+        let mut report = Report { state_status, detail, tests, collection_errors };
+        report.sort();
+        report
     }
 }

@@ -17,6 +17,9 @@ const CONFIGURATION_FILES: &[&str] = &[
     "pyproject.toml",
     ".npmrc",
     "go.work",
+    "mocha.opts",
+    "jestconfig.json",
+    ".swcrc",
 ];
 const CONFIGURATION_PREFIXES: &[&str] = &[
     "jest.config.",
@@ -24,7 +27,11 @@ const CONFIGURATION_PREFIXES: &[&str] = &[
     "vitest.config.",
     "vitest.workspace.",
     "vitest.setup.",
+    "vitest.unit.config.",
     "vite.config.",
+    "tsconfig.",
+    "rollup.config.",
+    "esbuild.config.",
     ".mocharc",
     "babel.config.",
     ".babelrc",

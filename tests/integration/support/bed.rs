@@ -20,6 +20,7 @@ description = "Synthetic"
 pub struct Bed {
     pub workspace: Workspace,
     pub repo: Repo,
+    pub runner: &'static str,
 }
 
 /// A commit, which is also its environment's, the test files to run, and a patch.
@@ -33,7 +34,7 @@ impl Bed {
     pub fn new() -> Self {
         let workspace = Workspace::new();
         let repo = Repo::init(workspace.path("repo"));
-        Self { workspace, repo }
+        Self { workspace, repo, runner: "pytest" }
     }
 
     /// Commits a package `pkg` and `files`.
@@ -44,12 +45,13 @@ impl Bed {
 
     /// Writes `bed.toml`, with more keys for the stages `environments` and `runs`.
     pub fn write_pipeline(&self, states: &[State], environment_keys: &str, run_keys: &str) {
+        let runner = self.runner;
         let select = |(n, (sha, files, patch)): (usize, &State)| {
             let files = files.iter().map(|file| quote(file)).collect::<Vec<_>>().join(", ");
             let patch = patch.map_or("NULL".into(), quote);
             format!(
                 "SELECT {n} AS n, 'synthetic/bed' AS repo, {} AS clone_path, '{sha}' AS sha, \
-                 'pytest' AS runner, [{files}] AS test_files, arrow_cast({patch}, 'Utf8') AS patch",
+                 '{runner}' AS runner, [{files}] AS test_files, arrow_cast({patch}, 'Utf8') AS patch",
                 quote(&self.repo.path().display().to_string())
             )
         };

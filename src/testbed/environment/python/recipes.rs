@@ -235,7 +235,7 @@ impl Search<'_> {
     /// Collects a few test files, and gives the report if that yields no test.
     fn failed_trial(&self, environment: &Environment, venv: &Path) -> Result<Option<Report>> {
         let Request { sandbox, context, runner, .. } = *self.request;
-        let Ecosystem::Python(python) = &environment.ecosystem;
+        let python = environment.python()?;
         let files = self.trial_files();
         let key = digest(&(venv, &python.pytest, &environment.build, &environment.variables));
         let passed = self.installer.folder.join(format!("trials/{key}"));

@@ -131,7 +131,7 @@ fn pip_setting(key: &str) -> Option<String> {
         .find_map(|path| ini::section(&crate::text::read(path).ok()?, "global")?.remove(key))
 }
 
-fn without_credentials(urls: &str) -> String {
+pub fn without_credentials(urls: &str) -> String {
     let clean = |word: &str| match Url::parse(word) {
         Ok(mut url) if url.has_host() => {
             let _ = (url.set_username(""), url.set_password(None));

@@ -1,0 +1,167 @@
+//! Tries the likeliest Node.js, install and build for a commit, until its tests can be collected.
+
+use anyhow::Result;
+use chrono::{Datelike, NaiveDate};
+use serde_json::Value;
+
+use super::manifests::{Manifests, package};
+use super::{Manager, Node, install, scripts};
+use crate::layout;
+use crate::testbed::environment::commit::Commit;
+use crate::testbed::environment::search::Search;
+use crate::testbed::environment::toolchain::Tool;
+use crate::testbed::environment::{Ecosystem, Inferred, Request};
+
+/// The oldest that the launcher runs on, and the oldest whose `node:test` names tests in full.
+const OLDEST: u32 = 14;
+const OLDEST_WITH_RUNNER: u32 = 20;
+
+/// How far from the ideal release an installed one may be, and save a download.
+const SLACK: u32 = 4;
+
+pub fn infer(request: &Request) -> Result<Inferred> {
+    let mut search = Search::new(request)?;
+    let root = package(&search.commit, "package.json");
+    let (manifests, left_out) = Manifests::of(&search.commit);
+    if !left_out.is_empty() {
+        let names = Vec::from_iter(left_out).join(", ");
+        search.tried.push(format!("left out, as they are not on the registry: {names}"));
+    }
+    let installs = installs(&search, &root, &manifests);
+    let builds = match (&search.custom.build, scripts::before_tests(&root["scripts"])) {
+        (Some(build), _) => vec![Some(build.clone())],
+        // Without it, tests could load a bundle that was committed long before.
+        (None, Some(build)) => vec![Some(build)],
+        (None, None) => {
+            [None].into_iter().chain(scripts::build(&root["scripts"]).map(Some)).collect()
+        }
+    };
+    let candidates = candidates(&search, &root)?;
+    let obtained =
+        candidates.iter().filter_map(|series| Tool::Node.obtain(*series, request.context));
+    let mut obtained = obtained.take(2).peekable();
+    obtained.peek().ok_or_else(|| Tool::Node.missing(candidates[0]))?;
+    for toolchain in obtained {
+        for (described, manager, manifests) in installs.iter().cloned() {
+            let wanted = Node { series: toolchain.series, manager, manifests };
+            let installed = install::resolve(&wanted, &toolchain, &search.downloader)?;
+            for build in &builds {
+                let built = if build.is_some() { ", built in each state" } else { "" };
+                let recipe = format!("{toolchain}, {described}{built}");
+                let ecosystem = installed.clone().map(Ecosystem::Node);
+                if search.attempt(recipe, ecosystem, build.clone(), is_test)? || installed.is_err()
+                {
+                    break;
+                }
+            }
+            if search.has_tests() {
+                return Ok(search.finish());
+            }
+        }
+    }
+    Ok(search.finish())
+}
+
+fn is_test(path: &str) -> bool {
+    matches!(layout::language(path), Some("javascript" | "typescript"))
+        && layout::is_test_file(path)
+}
+
+/// The project's own manager with its lock file, and then npm as of the day.
+fn installs(
+    search: &Search,
+    root: &Value,
+    manifests: &Manifests,
+) -> Vec<(String, Manager, Manifests)> {
+    let commit = &search.commit;
+    let before = search.custom.as_of.unwrap_or(commit.date());
+    let mut managers = Vec::new();
+    if commit.has("pnpm-lock.yaml") {
+        let version = pnpm_version(root, &commit.read("pnpm-lock.yaml"));
+        let only = manifests.tested_packages(commit);
+        if !only.is_empty() {
+            let manager = Manager::Pnpm { version: version.clone(), only };
+            managers.push(("pnpm, for the packages with tests", manager));
+        }
+        managers.push(("pnpm", Manager::Pnpm { version, only: Vec::new() }));
+    } else if commit.read("yarn.lock").contains("# yarn lockfile v1") {
+        managers.push(("yarn", Manager::Yarn));
+    } else if commit.has("package-lock.json") {
+        managers.push(("npm, with the lock file", Manager::Npm { before }));
+    }
+    let locked = managers.into_iter().filter(|_| search.custom.as_of.is_none());
+    let locked = locked.map(|(described, manager)| {
+        let mut manifests = manifests.clone();
+        manifests.0.insert(manager.lock_file().into(), commit.read(manager.lock_file()));
+        (described.to_owned(), manager, manifests)
+    });
+    let dated = (format!("npm, as of {before}"), Manager::Npm { before }, manifests.clone());
+    locked.chain([dated]).collect()
+}
+
+/// Before 9, early releases of a series fail on a later Node.js, so its last is taken.
+fn pnpm_version(root: &Value, lock: &str) -> String {
+    let declared = root["packageManager"].as_str().and_then(|text| text.strip_prefix("pnpm@"));
+    match declared.and_then(|text| text.parse::<semver::Version>().ok()) {
+        Some(v) if v.major >= 9 && v.pre.is_empty() => {
+            format!("{}.{}.{}", v.major, v.minor, v.patch)
+        }
+        Some(v) => v.major.to_string(),
+        None => {
+            let format = lock.lines().next().unwrap_or_default();
+            let readers = [("5.4", "7"), (" 5", "6"), ("6.", "8")];
+            readers.iter().find(|(mark, _)| format.contains(mark)).map_or("9", |r| r.1).to_owned()
+        }
+    }
+}
+
+/// The series to try, best first.
+fn candidates(search: &Search, root: &Value) -> Result<Vec<u32>> {
+    if let Some(series) = search.chosen_series(Tool::Node)? {
+        return Ok(vec![series]);
+    }
+    let oldest = if search.request.runner == "node" { OLDEST_WITH_RUNNER } else { OLDEST };
+    let engines = root["engines"]["node"].as_str().and_then(|text| Tool::Node.series_in(text));
+    let oldest = engines.unwrap_or_default().max(oldest);
+    let ideal = pinned(&search.commit, root).unwrap_or(series_on(search.commit.date())).max(oldest);
+    let installed = Tool::Node.installed(search.request.context).into_iter().map(|t| t.series);
+    let mut installed: Vec<u32> = installed.filter(|series| *series >= oldest).collect();
+    installed.sort_by_key(|series| series.abs_diff(ideal));
+    let near = installed.first().copied().filter(|series| series.abs_diff(ideal) <= SLACK);
+    let mut candidates = Vec::new();
+    for series in near.into_iter().chain([ideal]).chain(installed) {
+        if !candidates.contains(&series) {
+            candidates.push(series);
+        }
+    }
+    Ok(candidates)
+}
+
+fn pinned(commit: &Commit, root: &Value) -> Option<u32> {
+    let volta = root["volta"]["node"].as_str().unwrap_or_default().to_owned();
+    let texts = [commit.read(".nvmrc"), commit.read(".node-version"), volta];
+    texts.iter().find_map(|text| Tool::Node.series_in(text))
+}
+
+/// An even series enters long-term support each October; 20 is that of 2023.
+fn series_on(day: NaiveDate) -> u32 {
+    let year = day.year() - i32::from(day.month() < 11);
+    u32::try_from(20 + 2 * (year - 2023)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn versions_follow_the_day_and_the_lock_file() {
+        let on = |day: &str| series_on(day.parse().unwrap());
+        assert_eq!(["2023-06-01", "2023-11-01", "2025-12-01"].map(on), [18, 20, 24]);
+        let locks = ["lockfileVersion: 5.3", "lockfileVersion: 5.4", "lockfileVersion: '6.0'"];
+        assert_eq!(locks.map(|lock| pnpm_version(&Value::Null, lock)), ["6", "7", "8"]);
+        let declared = |text| pnpm_version(&json!({ "packageManager": text }), "");
+        assert_eq!(["pnpm@7.1.0", "pnpm@10.4.0+sha512.ab"].map(declared), ["7", "10.4.0"]);
+    }
+}

@@ -1,0 +1,34 @@
+// How an adapter reports. Notes are written at once, so that none is lost if a test hangs or exits.
+'use strict';
+// Tests may have these replaced when a note is due.
+const { openSync, readFileSync, writeSync } = require('fs');
+const { stringify } = JSON;
+
+const task = JSON.parse(readFileSync(process.env.FORESIGHT_TASK, 'utf8'));
+const descriptor = openSync(task.channel, 'a');
+const finished = new Set(task.finished);
+const counts = new Map();
+
+const write = (note, fields) => writeSync(descriptor, `${stringify({ note, ...fields })}\n`);
+const describe = (error) => String(error?.message ?? error ?? '');
+
+// A test by its suites' titles and its own. `place` tells namesakes apart; by default, their order.
+function identify(titles, place) {
+  const name = Buffer.from(titles.join(' > ')).toString();
+  if (place === undefined) counts.set(name, (place = (counts.get(name) || 0) + 1));
+  return { name, key: `${task.file}::${name} ${place}` };
+}
+
+module.exports = {
+  task,
+  identify,
+  // Whether an earlier start of the runner gave the test its outcome.
+  isSettled: (test) => finished.has(test.key),
+  began: () => write('began'),
+  uncollected: (error) => write('uncollected', { message: describe(error) }),
+  started: (test) => write('started', test),
+  // The test's code has returned, and its outcome will follow.
+  returned: (test) => write('finished', { ...test, outcome: 'not_run' }),
+  finished: (test, outcome, error) => write('finished', { ...test, outcome, message: describe(error) }),
+  done: () => write('done'),
+};

@@ -1,0 +1,110 @@
+// Runs each test file in a process of its own, and passes on what its adapter writes to the channel
+// as events on standard output. The job comes on standard input. Works from Node.js 14 on.
+'use strict';
+const { spawn } = require('child_process');
+const fs = require('fs');
+const os = require('os');
+const path = require('path');
+const project = require('./project.cjs');
+
+const POLL_MILLISECONDS = 50;
+const job = JSON.parse(fs.readFileSync(0, 'utf8'));
+
+function send(event, fields) {
+  process.stdout.write(`\n${job.token}${JSON.stringify({ event, ...fields })}\n`);
+}
+
+function tidy(message) {
+  const plain = message.replace(/\x1b\[[\d;]*m/g, '').replace(/\n\s+at .*/g, '');
+  // Through a buffer, so that half of a surrogate pair cannot spoil the JSON.
+  return Buffer.from(plain.trim().slice(0, 2000)).toString();
+}
+
+// Turns one file's notes into events. Tests may overlap, but the harness knows of one at a time.
+class Relay {
+  constructor(file) {
+    Object.assign(this, { file, running: [], began: false, done: false });
+  }
+
+  take({ note, key, name, outcome, message = '' }) {
+    if (note === 'began' || note === 'done') {
+      this[note] = true;
+    } else if (note === 'uncollected') {
+      send('uncollected', { path: this.file, message: tidy(message) });
+    } else {
+      this.began = true;
+      send('found', { key, test_id: `${this.file}::${name}`, file: this.file });
+      send('started', { key });
+      this.running = this.running.filter((other) => other !== key);
+      if (note === 'started') {
+        this.running.push(key);
+        return;
+      }
+      send('finished', { key, outcome, message: tidy(message) });
+      if (this.running.length) send('started', { key: this.running[this.running.length - 1] });
+    }
+  }
+}
+
+// Gives a function that reads the lines added to a file since it was last called.
+function follow(file) {
+  const descriptor = fs.openSync(file, 'a+');
+  let offset = 0;
+  return () => {
+    const fresh = Buffer.alloc(Math.max(0, fs.fstatSync(descriptor).size - offset));
+    fs.readSync(descriptor, fresh, 0, fresh.length, offset);
+    const whole = fresh.lastIndexOf('\n') + 1;
+    offset += whole;
+    return fresh.toString('utf8', 0, whole).split('\n').filter(Boolean);
+  };
+}
+
+// Gives 0 if the file came to its end, and otherwise the status to exit with.
+async function run(file) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'run-'));
+  const task = { ...job, token: undefined, file, path: path.resolve(file) };
+  task.channel = path.join(folder, 'channel');
+  const { cwd, args, variables } = project.command(task);
+  fs.writeFileSync(path.join(folder, 'task'), JSON.stringify(task));
+  const env = { CI: 'true', NO_COLOR: '1', ...variables, ...process.env };
+  env.FORESIGHT_TASK = path.join(folder, 'task');
+
+  const relay = new Relay(file);
+  const lines = follow(task.channel);
+  const drain = () => lines().forEach((line) => relay.take(JSON.parse(line)));
+  const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 2, 'pipe'] });
+  let complaint = '';
+  child.stderr.on('data', (chunk) => {
+    complaint = (complaint + chunk).slice(0, 2000);
+    process.stderr.write(chunk);
+  });
+  const timer = setInterval(() => {
+    drain();
+    // Servers and timers that tests left behind would keep it alive.
+    if (relay.done) setTimeout(() => child.kill('SIGKILL'), 1000).unref();
+  }, POLL_MILLISECONDS);
+  const [code, signal] = await new Promise((resolve) => child.on('exit', (...end) => resolve(end)));
+  clearInterval(timer);
+  drain();
+  if (relay.done) return 0;
+  if (relay.began || signal) return signal ? 128 + os.constants.signals[signal] : code || 1;
+  // The configuration is broken, or does not take this file for a test.
+  await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+  relay.take({ note: 'uncollected', message: complaint || 'the runner did not load this file' });
+  return 0;
+}
+
+async function main() {
+  send('launched');
+  let status = 0;
+  for (const file of job.files) {
+    status = status || (await run(file));
+  }
+  if (!status) {
+    send('collected', { tests: [] });
+    send('ended');
+  }
+  process.stdout.write('', () => process.exit(status));
+}
+
+main();

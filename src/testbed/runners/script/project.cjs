@@ -1,0 +1,94 @@
+// Works out how the project runs a test file: in which folder, and with which of its options.
+'use strict';
+const fs = require('fs');
+const path = require('path');
+
+// `options` are those that are taken from the project's script, each with its value.
+const RUNNERS = {
+  jest: {
+    call: /\bjest\b/,
+    configuration: /^jest\.config\./,
+    options: ['--config', '-c', '--env'],
+    args: (task, cwd, options) => [
+      program('jest', cwd),
+      ...options,
+      ...['--ci', '--runInBand', '--coverage=false', '--watchman=false', '--runTestsByPath'],
+      ...[`--testRunner=${adapter('jest')}`, task.path],
+    ],
+  },
+  mocha: {
+    call: /\b_?mocha\b/,
+    configuration: /^\.mocharc/,
+    options: ['--config', '--opts', '--require', '-r', '--ui', '-u', '--file'],
+    args: (task, cwd, options) => [
+      program('mocha', cwd),
+      ...['--require', adapter('mocha'), ...options, task.path],
+    ],
+  },
+  node: {
+    call: /\bnode\b(?=.* --test\b)/,
+    configuration: /^$/,
+    options: ['--import', '--require', '-r', '--loader', '--conditions'],
+    args: (task, cwd, options) => [...options, `--test-reporter=${adapter('node')}`, adapter('node')],
+  },
+  vitest: {
+    call: /\bvitest\b/,
+    configuration: /^vitest\.(config|workspace)\./,
+    options: ['--config', '-c'],
+    args: (task, cwd, options) => [adapter('vitest'), installed('vitest', cwd), ...options.slice(1, 2)],
+  },
+};
+
+const adapter = (name) => path.join(__dirname, `${name}.cjs`);
+
+// `folder` and those above it, up to the tree's root.
+function upwards(folder) {
+  const isTop = folder === process.cwd() || folder === path.dirname(folder);
+  return isTop ? [folder] : [folder, ...upwards(path.dirname(folder))];
+}
+
+function manifest(folder) {
+  try {
+    const text = fs.readFileSync(path.join(folder, 'package.json'), 'utf8');
+    return JSON.parse(text.replace(/^\ufeff/, '')) || {};
+  } catch {
+    return {};
+  }
+}
+
+function installed(name, cwd) {
+  const places = upwards(cwd).map((folder) => path.join(folder, 'node_modules', name));
+  return places.find((place) => fs.existsSync(place)) || places[0];
+}
+
+function program(name, cwd) {
+  const { bin = name } = manifest(installed(name, cwd));
+  return path.join(installed(name, cwd), bin[name] || bin);
+}
+
+// The command in `folder`'s scripts that runs the unit tests with this runner.
+function script(runner, folder) {
+  const scripts = manifest(folder).scripts || {};
+  const names = Object.keys(scripts).filter((name) => /^(tests?|(test[:_-])?(unit|node|specs?))$/.test(name));
+  const commands = names.sort().flatMap((name) => String(scripts[name]).split('&&'));
+  return commands.find((command) => runner.call.test(command));
+}
+
+function command(task) {
+  const runner = RUNNERS[task.runner];
+  const folders = upwards(path.dirname(task.path));
+  const isConfigured = (folder) => fs.readdirSync(folder).some((name) => runner.configuration.test(name));
+  const cwd = folders.find(isConfigured) || folders.find((f) => script(runner, f)) || process.cwd();
+
+  const words = (script(runner, cwd) || '').match(/(?:[^\s"']|"[^"]*"|'[^']*')+/g) || [];
+  const [variables, options, forNode] = [{}, [], []];
+  words.map((word) => word.replace(/["']/g, '')).forEach((word, index, all) => {
+    const [name, ...rest] = word.split('=');
+    if (/^[A-Z_]+=/.test(word)) variables[name] = rest.join('=');
+    else if (/^--(experimental-(?!test-cov)|expose-)/.test(word)) forNode.push(word);
+    else if (runner.options.includes(name)) options.push(name, rest.join('=') || all[index + 1]);
+  });
+  return { cwd, variables, args: [...forNode, ...runner.args(task, cwd, options)] };
+}
+
+module.exports = { command };

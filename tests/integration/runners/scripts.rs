@@ -1,0 +1,156 @@
+//! Jest, Mocha, `node:test` and Vitest, with npm, pnpm and Yarn.
+
+use serde_json::{Value, json};
+
+use super::{Files, assert_chain, assert_outcomes, bed};
+use crate::support::bed::Bed;
+
+const ASSERT: &str = "const assert = require('assert');\n";
+const NODE_TEST: &str = "const { describe, it } = require('node:test');\n";
+const VITEST: &str = "import { describe, it } from 'vitest';\n";
+
+fn manifest(test: &str, dependencies: Value) -> String {
+    json!({ "name": "root", "scripts": { "test": test }, "devDependencies": dependencies })
+        .to_string()
+}
+
+/// A chain in the file `source`, whose tests begin with `header`.
+#[track_caller]
+fn assert_script_chain(bed: &Bed, start: Files, source: &str, tests: &str, header: &str) {
+    let code = |rule: &str| format!("exports.sign = (n) => {{\n  {rule}\n  return 1;\n}};\n");
+    let cases =
+        [("positive", 2, 1), ("negative", -2, -1), ("zero", 0, 1)].map(|(name, n, sign)| {
+            format!("  it('{name}', () => assert.strictEqual(sign({n}), {sign}));\n")
+        });
+    let suite =
+        |n: usize| format!("{header}describe('sign', () => {{\n{}}});\n", cases[..n].concat());
+    let ids = ["positive", "negative", "zero"].map(|name| format!("{tests}::sign > {name}"));
+    assert_chain(
+        bed,
+        [
+            &[start, &[(source, &code("")), (tests, &suite(1))]].concat(),
+            &[(source, &code("if (n <= 0) return -1;")), (tests, &suite(2))],
+            &[(source, &code("if (n < 0) return -1;")), (tests, &suite(3))],
+        ],
+        ids.each_ref().map(String::as_str),
+    );
+}
+
+#[test]
+fn node_validates_a_chain_that_is_built_in_each_state() {
+    let scripts =
+        json!({ "test": "npm run build && node --test", "build": "cp source.js built.js" });
+    let manifest = json!({ "scripts": scripts }).to_string();
+    let header = format!("{ASSERT}{NODE_TEST}const {{ sign }} = require('./built.js');\n");
+    let start = [("package.json", &*manifest), ("built.js", "exports.sign = () => 'stale';\n")];
+    assert_script_chain(&bed("node"), &start, "source.js", "sign.test.js", &header);
+}
+
+#[test]
+fn mocha_validates_a_chain_with_yarn() {
+    let manifest = manifest("mocha", json!({ "mocha": "10.3.0" }));
+    let start = [("package.json", &*manifest), ("yarn.lock", "# yarn lockfile v1\n")];
+    let header = format!("{ASSERT}const {{ sign }} = require('../sign.js');\n");
+    assert_script_chain(&bed("mocha"), &start, "sign.js", "test/sign.js", &header);
+}
+
+#[test]
+fn jest_validates_a_chain_with_the_packages_of_its_day() {
+    let bed = bed("jest");
+    let manifest = manifest("jest", json!({ "jest": "*", "unreachable": "github:nobody/nothing" }));
+    let header = format!("{ASSERT}const {{ sign }} = require('./sign.js');\n");
+    let start = [("package.json", &*manifest), ("jest.config.json", r#"{ "transform": {} }"#)];
+    assert_script_chain(&bed, &start, "sign.js", "sign.test.js", &header);
+    let lock = bed.workspace.value("SELECT lock FROM pr1_environments");
+    let lock: Value = serde_json::from_str(lock.as_str().unwrap()).unwrap();
+    assert_eq!(lock["packages"]["node_modules/jest"]["version"], "29.7.0");
+}
+
+#[test]
+fn vitest_validates_a_chain_across_a_pnpm_workspace() {
+    let root = manifest("vitest run", json!({ "vitest": "1.3.1" }));
+    let start = [
+        ("package.json", &*root),
+        ("pnpm-lock.yaml", "lockfileVersion: '9.0'\n"),
+        ("pnpm-workspace.yaml", "packages: ['packages/*']\n"),
+        ("packages/core/package.json", r#"{ "name": "core", "version": "1.0.0" }"#),
+        (
+            "packages/app/package.json",
+            r#"{ "name": "app", "dependencies": { "core": "workspace:*" } }"#,
+        ),
+    ];
+    let header = format!("{VITEST}import assert from 'assert';\nimport {{ sign }} from 'core';\n");
+    let (source, tests) = ("packages/core/index.js", "packages/app/sign.test.ts");
+    assert_script_chain(&bed("vitest"), &start, source, tests, &header);
+}
+
+const TROUBLE: &str = r#"
+describe('a', () => {
+  it('exits', () => { process.exit(0); });
+  it('fails', () => { console.log('ok 1 - fails'); throw new Error('no'); });
+  it('hangs', () => { for (;;); });
+  it.skip('skips', () => {});
+  it('twice', () => {});
+  it('twice', () => { throw new Error('no'); });
+  it('works :: "quoted" (1 ms)', () => {});
+});
+"#;
+
+/// `exits` is what becomes of a test that calls `process.exit`.
+#[track_caller]
+fn assert_trouble_is_contained(runner: &'static str, packages: Value, header: &str, exits: &str) {
+    let bed = bed(runner);
+    let files = [
+        ("package.json", &*manifest(runner, packages)),
+        ("a.test.js", &format!("{header}it('loads', () => {{}});\n")),
+        // Where the environment's trial does not look.
+        ("e2e/broken.test.js", "throw new Error('no such export');\n"),
+        ("e2e/trouble.test.js", &format!("{header}{TROUBLE}")),
+    ];
+    let sha = bed.repo.commit("Start", &files);
+    let tests = ["e2e/broken.test.js", "e2e/trouble.test.js"];
+    let runs = bed.run(&[(&sha, &tests, None)], "", "test_timeout = 5");
+    let expected = [
+        ("a > exits", exits),
+        ("a > fails", "failed"),
+        ("a > hangs", "timed_out"),
+        ("a > skips", "skipped"),
+        ("a > twice", "failed"),
+        ("a > works :: \"quoted\" (1 ms)", "passed"),
+    ];
+    assert_outcomes(&bed, &runs[0], &expected, &tests[..1]);
+}
+
+#[test]
+fn node_contains_trouble() {
+    assert_trouble_is_contained("node", json!({}), NODE_TEST, "died");
+}
+
+#[test]
+fn mocha_contains_trouble() {
+    assert_trouble_is_contained("mocha", json!({ "mocha": "10.3.0" }), "", "died");
+}
+
+#[test]
+fn jest_contains_trouble() {
+    assert_trouble_is_contained("jest", json!({ "jest": "29.7.0" }), "", "died");
+}
+
+#[test]
+fn vitest_contains_trouble() {
+    assert_trouble_is_contained("vitest", json!({ "vitest": "1.3.1" }), VITEST, "failed");
+}
+
+#[test]
+fn a_patch_cannot_configure_the_runner() {
+    let bed = bed("mocha");
+    let files = [
+        ("package.json", &*manifest("mocha", json!({ "mocha": "10.3.0" }))),
+        ("a.test.js", "it('fails', () => require('assert').ok(false));\n"),
+    ];
+    let sha = bed.repo.commit("Start", &files);
+    bed.repo.commit("Force a pass", &[(".mocharc.js", "require('assert').ok = () => {};\n")]);
+    let patch = bed.repo.git(&["diff", &sha, "HEAD"]);
+    let runs = bed.run(&[(&sha, &["a.test.js"], Some(&patch))], "", "");
+    assert_outcomes(&bed, &runs[0], &[("fails", "failed")], &[]);
+}
