@@ -52,7 +52,7 @@ fn checks(context: &Context) -> Vec<Check> {
             "sudo apt install bubblewrap    # and allow user namespaces: see docs/sandbox.md",
         ),
         program("python3", "Python, unless uv can download it", "sudo apt install python3"),
-        program("uv", "Python, and fetched when it is", "pip install uv"),
+        program("uv", "Python, unless a run can fetch it", "pip install uv"),
         check(
             "node",
             "JavaScript and TypeScript, unless micromamba can download it",
@@ -75,7 +75,7 @@ fn checks(context: &Context) -> Vec<Check> {
             "micromamba",
             "downloading the Go or Node.js of a commit's time",
             conda().map(|path| path.display().to_string()).ok_or("not found".to_owned()),
-            "curl -L https://micro.mamba.pm/install.sh | sh",
+            "bash <(curl -L https://micro.mamba.pm/install.sh)",
         ),
     ]
 }

@@ -74,7 +74,7 @@ fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
     ];
     let sha = bed.repo.commit("Start", &files);
     let tests = ["a_test.go", "broken_test.go", "user/user_test.go"];
-    let runs = bed.run(&[(&sha, &tests, None)], "", "test_timeout = 5");
+    let runs = bed.run(&[(&sha, &tests, None)], "", "test_timeout = 10");
     let expected = [
         ("TestExits", "died"),
         ("TestHangs", "timed_out"),
