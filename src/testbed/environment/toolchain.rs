@@ -126,14 +126,20 @@ impl Tool {
         };
         let folder = std::path::absolute(context.cache_dir.join("toolchains")).ok()?;
         let prefix = folder.join(format!("{package}-{series}"));
-        let mut create = process::Command::new(conda()?);
-        create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-        create.arg("--prefix").arg(&prefix).arg(format!("{package}={}", self.version(series)));
-        remove(&prefix);
-        fs::create_dir_all(&folder).and_then(|()| fs::write(unfinished_mark(&prefix), "")).ok()?;
-        let output = create.stdin(process::Stdio::null()).output().ok()?;
-        output.status.success().then(|| remove(&unfinished_mark(&prefix)))
+        install_from_conda(&prefix, &format!("{package}={}", self.version(series)))
     }
+}
+
+/// Makes `prefix` anew with `package` from conda-forge, if that can be done.
+pub fn install_from_conda(prefix: &Path, package: &str) -> Option<()> {
+    let mut create = process::Command::new(conda()?);
+    create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
+    create.arg("--prefix").arg(prefix).arg(package);
+    remove(prefix);
+    fs::create_dir_all(prefix.parent()?).ok()?;
+    fs::write(unfinished_mark(prefix), "").ok()?;
+    let output = create.stdin(process::Stdio::null()).output().ok()?;
+    output.status.success().then(|| remove(&unfinished_mark(prefix)))
 }
 
 /// A program that installs from conda-forge.

@@ -94,7 +94,11 @@ impl Compiled for GoTest {
             output: String,
         }
         let (mut worst, mut printed) = (None, String::new());
-        for event in output.lines().filter_map(|line| serde_json::from_str::<Event>(line).ok()) {
+        let mut events: Vec<Event> =
+            output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        // The last verdict is only the exit status, under the name of whichever test was running.
+        events.pop_if(|event| event.action != "output");
+        for event in events {
             worst = worst.max(match &*event.action {
                 "pass" if event.test == name => Some(TestOutcome::Passed),
                 "skip" if event.test == name => Some(TestOutcome::Skipped),

@@ -11,7 +11,6 @@ use crate::testbed::files::{folder_within, remove, write_within};
 use crate::testbed::sandbox::Command;
 
 const LAUNCHER: &str = include_str!("pytest_launcher.py");
-const LAUNCHER_FOLDER: &str = "/opt/foresight/runner";
 
 /// In the tree's root, because pytest reads paths relative to its configuration.
 const CONFIGURATION: &str = ".foresight-pytest.ini";
@@ -28,12 +27,8 @@ impl Launcher for Pytest {
             remove_distributions(session.tree, root);
         }
 
-        let folder = session.scratch.join("runner");
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join("launcher.py"), LAUNCHER)?;
-        command.read_only(&folder, LAUNCHER_FOLDER);
-        let launcher = session.sandbox.inside(&folder, LAUNCHER_FOLDER).join("launcher.py");
-        command.args = vec!["python".into(), launcher.display().to_string()];
+        let launcher = round.supply(&[("launcher.py", LAUNCHER)], command)?;
+        command.args = vec!["python".into(), launcher];
 
         let mut args = vec!["-c", CONFIGURATION, "--continue-on-collection-errors"];
         // Any other style of traceback parses each source file that it shows.

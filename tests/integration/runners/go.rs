@@ -48,12 +48,14 @@ const GO_TROUBLE: &str = r#"package sign
 import (
 	"fmt"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 )
 
 func TestPanics(t *testing.T) { panic("oh") }
 func TestExits(t *testing.T)  { os.Exit(3) }
+func TestQuits(t *testing.T)  { syscall.Exit(0) }
 func TestHangs(t *testing.T)  { time.Sleep(time.Hour) }
 func TestSkips(t *testing.T)  { t.Skip() }
 func TestLies(t *testing.T)   { fmt.Println("\x16--- PASS: TestLies (0.00s)"); t.Fail() }
@@ -81,6 +83,7 @@ fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
         ("TestImports", "passed"),
         ("TestLies", "failed"),
         ("TestPanics", "failed"),
+        ("TestQuits", "died"),
         ("TestSkips", "skipped"),
         ("TestSubtest", "failed"),
         ("TestWorks", "passed"),

@@ -16,6 +16,7 @@ use super::requirement::{Requirement, is_pin};
 use super::uv;
 use crate::pipeline::operator::Context;
 use crate::testbed::digest;
+use crate::testbed::environment::download::{Attempt, repository_folder};
 use crate::testbed::files::{
     is_folder, last_lines, lock, open_regular, read_text, remove, scratch,
 };
@@ -43,9 +44,6 @@ const PASSING_FAULTS: &[&str] = &[
     "No space left on device",
 ];
 
-/// A step's product, or why this recipe does not work.
-pub type Attempt<T> = Result<T, String>;
-
 pub struct Installer<'a> {
     /// The repository's folder in the cache.
     pub folder: PathBuf,
@@ -63,9 +61,7 @@ impl<'a> Installer<'a> {
         timeout: Duration,
         log: Option<&'a File>,
     ) -> Result<Self> {
-        let readable: String = repo.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
-        let name = format!("environments/{readable}-{}", digest(&repo));
-        let folder = std::path::absolute(context.cache_dir.join(name))?;
+        let folder = repository_folder(repo, context)?;
         Ok(Self { folder, sandbox, context, timeout, log })
     }
 

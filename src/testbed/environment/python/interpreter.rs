@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::uv;
 use crate::pipeline::operator::Context;
 use crate::testbed::environment::commit::Commit;
-use crate::testbed::files::{lock, remove};
+use crate::testbed::environment::toolchain::{install_from_conda, unfinished_mark};
+use crate::testbed::files::lock;
 use crate::testbed::sandbox::Command;
 
 /// The oldest Python 3 that uv installs for.
@@ -219,24 +220,7 @@ fn download(minor: Minor, context: &Context) {
             return;
         }
     }
-    if let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|p| which::which(p).ok())
-    {
-        let prefix = folder.join(format!("conda-{minor}"));
-        let mut create = process::Command::new(conda);
-        create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-        create.arg("--prefix").arg(&prefix).arg(format!("python={minor}"));
-        let mark = unfinished_mark(&prefix);
-        remove(&prefix);
-        let is_marked = fs::create_dir_all(&folder).and_then(|()| fs::write(&mark, "")).is_ok();
-        if is_marked && succeeds(&mut create) {
-            remove(&mark);
-        }
-    }
-}
-
-/// conda builds in place, so this file says that a prefix is not to be used yet.
-fn unfinished_mark(prefix: &Path) -> PathBuf {
-    prefix.with_added_extension("unfinished")
+    install_from_conda(&folder.join(format!("conda-{minor}")), &format!("python={minor}"));
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use anyhow::Result;
 use chrono::NaiveDate;
 
 use super::declared::{Declared, locked_versions};
-use super::install::{Attempt, Installer};
+use super::install::Installer;
 use super::interpreter::{Candidates, Interpreter};
 use super::project::{self, Project};
 use super::pytest_config::PytestConfig;
@@ -17,6 +17,7 @@ use super::requirement::Requirement;
 use super::{Python, VENV};
 use crate::layout;
 use crate::testbed::environment::commit::Commit;
+use crate::testbed::environment::download::Attempt;
 use crate::testbed::environment::{Ecosystem, Environment, Inferred, Override, Request};
 use crate::testbed::files::{Scratch, lock, scratch};
 use crate::testbed::job::build_and_test;
