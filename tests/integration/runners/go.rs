@@ -82,7 +82,7 @@ fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
         ("TestHangs", "timed_out"),
         ("TestImports", "passed"),
         ("TestLies", "failed"),
-        ("TestPanics", "failed"),
+        ("TestPanics", "died"),
         ("TestQuits", "died"),
         ("TestSkips", "skipped"),
         ("TestSubtest", "failed"),
