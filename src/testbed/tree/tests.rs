@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::files::{path_bytes, path_text};
 use super::*;
 
-/// Content by path. A path that starts with `*` is executable, and one with `@` a link.
+/// Content by path. A path that starts with `*` is executable, with `@` a link, and with `>` a submodule.
 type Listing = BTreeMap<String, Vec<u8>>;
 
 fn listing<B: AsRef<[u8]>>(files: &[(&str, B)]) -> Listing {
@@ -38,6 +38,7 @@ impl History {
             let (mode, path) = match path.split_at_checked(1) {
                 Some(("*", path)) => (FileMode::BlobExecutable, path),
                 Some(("@", path)) => (FileMode::Link, path),
+                Some((">", path)) => (FileMode::Commit, path),
                 _ => (FileMode::Blob, *path),
             };
             tree.upsert(path_bytes(path), self.repo.blob(bytes.as_ref()).unwrap(), mode);
@@ -376,11 +377,15 @@ fn a_transplant_follows_renames_and_conflicts_only_on_code() {
     let base = history.commit(&[
         ("src/a.py", "bug\n2\n3\n4\nlater\n"),
         ("CHANGES", "b\na\n"),
+        (">vendor", "2"),
+        ("uv.lock", "2"),
         ("tests/test_a.py", "1"),
     ]);
     let head = history.commit(&[
         ("src/a.py", "fix\n2\n3\n4\nlater\n"),
         ("CHANGES", "c\nb\na\n"),
+        (">vendor", "3"),
+        ("uv.lock", "3"),
         ("tests/test_a.py", "2"),
     ]);
     let onto = |code: &str| {

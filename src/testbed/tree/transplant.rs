@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use git2::Repository;
 
 use super::Conflict;
-use super::files::{File, Files, lines};
+use super::files::{File, Files, SUBMODULE, lines};
 use super::guard::is_runner_configuration;
 use super::merge::{Merged, merge};
 use crate::layout;
 
-/// Merges the non-test side of `base..head` into `files`. Documentation that conflicts, as a
+/// Merges the non-test side of `base..head` into `files`. An inert file that conflicts, as a
 /// changelog nearly always does, is left as it was.
 pub fn apply(repo: &Repository, files: &mut Files, base: &Files, head: &Files) -> Result<()> {
     let layout = base.layout_with(head);
@@ -20,8 +20,9 @@ pub fn apply(repo: &Repository, files: &mut Files, base: &Files, head: &Files) -
         if layout.is_test_side(&path) || is_runner_configuration(&path) {
             continue;
         }
-        if !merge_path(repo, files, base, &path, head.get(&path))?
-            && !layout::is_documentation(&path)
+        let theirs = head.get(&path);
+        if !merge_path(repo, files, base, &path, theirs)?
+            && !is_inert(&path, theirs.or(base.get(&path)))
         {
             conflicts.push(path);
         }
@@ -30,6 +31,14 @@ pub fn apply(repo: &Repository, files: &mut Files, base: &Files, head: &Files) -
         bail!(Conflict(format!("conflicts in {}", conflicts.join(", "))));
     }
     Ok(())
+}
+
+/// Whether no outcome can depend on it: submodules are not checked out, and the environment is
+/// already locked.
+fn is_inert(path: &str, file: Option<&File>) -> bool {
+    layout::is_documentation(path)
+        || [".lock", "-lock.json", "-lock.yaml"].iter().any(|end| path.ends_with(end))
+        || file.is_some_and(|file| file.mode == SUBMODULE)
 }
 
 /// Returns whether it merged.
