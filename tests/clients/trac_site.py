@@ -36,7 +36,7 @@ def save(ticket, day, hour, author, comment, **fields):
 
 parser = report(1, "Add a parser", "Please parse text.")
 save(parser, 1, 1, "triager", "", keywords="easy")
-verdict = "Accepted if `a < b & c`.\n{{{\nif x:\n    print(\"<ul>\")\n}}}"
+verdict = 'Accepted if `a < b & c`.\n{{{\nif x:\n    print("<ul>")\n}}}'
 save(parser, 1, 2, "triager", verdict, status="closed", resolution="fixed")
 splitter = report(1, "Add a splitter", "Please split text.")
 save(splitter, 20, 0, "triager", "", description="Please split text. It broke the caller.")
