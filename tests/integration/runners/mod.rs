@@ -1,6 +1,7 @@
 //! The runners other than pytest: each takes a chain through its real tool, and meets tests that
 //! hang, exit and do not load.
 
+mod go;
 mod scripts;
 
 use serde_json::{Value, json};
