@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TARGET = 1.15
+# As the grader passes them: pytest's own tracebacks are slow to make.
+PYTEST_FLAGS = ["--continue-on-collection-errors", "--tb=native"]
 INSTANCES = """
 SELECT instance_id, clone_path, pr1_head_sha, pr2_head_sha, install_cmd, pr1_test_files,
        anticipation_test_files
@@ -44,7 +46,7 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def install(instance: Instance, tree: Path) -> None:
+def install(instance: Instance, tree: Path) -> bool:
     run("git", "clone", "--quiet", "--shared", "--no-checkout", instance.clone_path, tree)
     run("git", "checkout", "--quiet", instance.pr1_head_sha, cwd=tree)
     # uv finds pyenv's other versions only if they are on the path.
@@ -52,14 +54,19 @@ def install(instance: Instance, tree: Path) -> None:
     path = shlex.quote(os.pathsep.join([*map(str, pyenv), os.environ["PATH"]]))
     program = shlex.quote(shutil.which("uv") or "uv")
     uv = f'uv() {{ PATH={path} {program} --quiet "$@"; }}'
-    run("sh", "-c", f"{uv}; export UV_COMPILE_BYTECODE=1; {instance.install_cmd}", cwd=tree)
+    if subprocess.run(["sh", "-c", f"{uv}; {instance.install_cmd}"], cwd=tree, check=False).returncode:
+        print(f"{instance.instance_id} is left out: its install_cmd fails outside the sandbox")
+        return False
+    # The first run compiles the installed packages.
+    time_tests(tree, ["--collect-only", *instance.pr1_test_files])
+    return True
 
 
 def time_tests(tree: Path, files: list[str]) -> float:
     for name in run("git", "ls-files", "--others", "--directory", cwd=tree).splitlines():
         if name.endswith("__pycache__/"):
             shutil.rmtree(tree / name)
-    command = [".venv/bin/python", "-m", "pytest", "--continue-on-collection-errors", *files]
+    command = [".venv/bin/python", "-m", "pytest", *PYTEST_FLAGS, *files]
     started = time.perf_counter()
     # Linux shares a busy machine between sessions, and a sandboxed job has its own.
     done = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False, start_new_session=True)
@@ -97,6 +104,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--foresight", default="foresight")
     options = parser.parse_args()
+    # It would make the bare side compile its packages on every run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
@@ -104,8 +113,9 @@ def main() -> None:
         query = INSTANCES.format(limit=options.instances)
         rows = json.loads(run(options.foresight, "sql", query, "--format=json", "--store", store))
         instances = [Instance(**row) for row in rows]
-        for instance in instances:
-            install(instance, work / instance.instance_id)
+        instances = [instance for instance in instances if install(instance, work / instance.instance_id)]
+        if not instances:
+            raise SystemExit("the store has no instance to time")
         time_grading(options.foresight, store, instances, "installs")
 
         ratios = []
