@@ -40,24 +40,13 @@ impl Cluster {
         // The daemons listen on their host's name, which is `localhost` in here.
         let script = "PATH=$PATH:/usr/sbin; munged --force --key-file munge.key --socket $PWD/munge.socket \
             --pid-file munge.pid --log-file munge.log --seed-file munge.seed && (slurmctld -D & slurmd -D)";
-        let mut daemons = Command::new("bwrap");
-        daemons.args([
-            "--dev-bind",
-            "/",
-            "/",
-            "--unshare-pid",
-            "--proc",
-            "/proc",
-            "--die-with-parent",
-        ]);
-        daemons.args([
-            "--unshare-uts",
-            "--hostname",
-            "localhost",
-            "sh",
-            "-c",
-            &script.replace(" munge.", " $PWD/munge."),
-        ]);
+        let script = format!("hostname localhost && {}", script.replace(" munge.", " $PWD/munge."));
+        // Not bubblewrap: the jobs start their own, which cannot mount /proc inside another's.
+        let mut daemons = Command::new("unshare");
+        if !getuid().is_root() {
+            daemons.args(["--map-current-user", "--keep-caps"]);
+        }
+        daemons.args(["--uts", "--pid", "--kill-child", "--mount-proc", "sh", "-c", &script]);
         daemons.current_dir(&dir).env("SLURM_CONF", home.path("slurm.conf"));
         let cluster =
             Self { _daemons: Daemon::start(&mut daemons, &home.path("daemons.log")), home };

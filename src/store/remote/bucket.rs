@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{
-    Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
+    ClientConfigKey, Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+    UpdateVersion,
 };
 
 use crate::error::{problem, usage};
@@ -29,6 +30,9 @@ const CREDENTIALS: [&str; 5] = [
 pub struct Bucket {
     pub url: String,
     client: Arc<dyn ObjectStore>,
+    /// For requests that are not retried. A server may close a connection just as it is used
+    /// again, as MinIO does after a failed condition.
+    unpooled: Arc<dyn ObjectStore>,
 }
 
 /// What must hold for a write to happen.
@@ -65,8 +69,13 @@ impl Bucket {
         if endpoint().starts_with("http://") {
             builder = builder.with_allow_http(true);
         }
-        let client = builder.build().map_err(|error| unreachable(url, &error))?;
-        Ok(Self { url: format!("s3://{rest}"), client: Arc::new(PrefixStore::new(client, prefix)) })
+        let build = |builder: AmazonS3Builder| -> Result<Arc<dyn ObjectStore>> {
+            let client = builder.build().map_err(|error| unreachable(url, &error))?;
+            Ok(Arc::new(PrefixStore::new(client, prefix.clone())))
+        };
+        let no_pool = AmazonS3ConfigKey::Client(ClientConfigKey::PoolMaxIdlePerHost);
+        let unpooled = build(builder.clone().with_config(no_pool, "0"))?;
+        Ok(Self { url: format!("s3://{rest}"), client: build(builder)?, unpooled })
     }
 
     /// Tells this store from one of the same name on another server.
@@ -100,7 +109,8 @@ impl Bucket {
                 PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: None })
             }
         };
-        match block_on(self.client.put_opts(&Path::parse(name)?, bytes.into(), mode.into())) {
+        let client = if mode == PutMode::Overwrite { &self.client } else { &self.unpooled };
+        match block_on(client.put_opts(&Path::parse(name)?, bytes.into(), mode.into())) {
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(None),
             other => Ok(Some(self.checked(other)?.e_tag.unwrap_or_default())),
         }
@@ -111,7 +121,7 @@ impl Bucket {
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
-        self.checked(block_on(self.client.delete(&Path::parse(name)?)))
+        self.checked(block_on(self.unpooled.delete(&Path::parse(name)?)))
     }
 
     /// Some servers accept the conditions and ignore them. Two writers would then overwrite each
