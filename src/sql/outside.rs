@@ -34,7 +34,7 @@ pub fn is_data_file(path: &Path) -> bool {
 
 pub fn add(session: &mut Session, name: &str, path: &Path) -> Result<()> {
     match kind(path) {
-        Some(Kind::Delimited) => session.add_table(name, &delimited(csv_file::read(path)?)?),
+        Some(Kind::Delimited) => session.add_table(name, &delimited(path, csv_file::read(path)?)?),
         Some(Kind::Json) => session.add_table(name, &json(path)?),
         Some(Kind::Parquet) => session.add_file(name, path.to_owned()),
         None => Err(problem(
@@ -45,7 +45,7 @@ pub fn add(session: &mut Session, name: &str, path: &Path) -> Result<()> {
 }
 
 /// A column is a number or a boolean only if all its values are; an empty cell is null.
-fn delimited(file: CsvFile) -> Result<Table> {
+fn delimited(path: &Path, file: CsvFile) -> Result<Table> {
     // Leading zeros and long runs of digits are identifiers, such as shas.
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[-+]?((0|[1-9]\d{0,17})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|\.\d+)$")
@@ -72,6 +72,15 @@ fn delimited(file: CsvFile) -> Result<Table> {
                 && cells().all(|cell| cell.is_empty() || parse(cell).is_some())
         };
         let (field, parse) = types.iter().find(|(_, parse)| fits(parse)).unwrap_or(&types[3]);
+        // As text, such a column would sort and compare by its letters without a word said.
+        let filled = || file.records.iter().filter(|record| !record.cells[at].is_empty());
+        let odd: Vec<_> = filled().filter(|record| number(&record.cells[at]).is_none()).collect();
+        if let Some(first) = odd.first().filter(|_| odd.len() * 2 <= filled().count()) {
+            let (path, line, value) = (path.display(), first.line, &first.cells[at]);
+            eprintln!(
+                "warning: {path}:{line}: {value:?} is not a number, so all of {name:?} is text"
+            );
+        }
         columns.push(field(name));
         for (row, cell) in rows.iter_mut().zip(cells()).filter(|(_, cell)| !cell.is_empty()) {
             row.insert(name.clone(), parse(cell).into());

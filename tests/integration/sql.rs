@@ -40,6 +40,9 @@ fn outside_files_join_the_stores_tables() {
         rows,
         "{\"w\":3.0,\"sha\":\"0123\",\"tags\":[\"a\"]}\n{\"w\":null,\"sha\":\"4567\",\"tags\":null}\n"
     );
+    workspace.write("mixed.csv", "n\n9\n\"1,200\"\n10\n");
+    let warning = workspace.ok(["sql", "SELECT max(n) FROM 'mixed.csv'"]).stderr;
+    assert_contains(&warning, &["mixed.csv:3: \"1,200\" is not a number"]);
     workspace.write("bad.jsonl", "{\"a\": 1}\n{\"a\": }\n");
     assert_contains(&workspace.fails(["sql", "SELECT * FROM 'bad.jsonl'"]), &["bad.jsonl:2:"]);
 }
