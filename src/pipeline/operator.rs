@@ -155,6 +155,14 @@ impl Settings<'_> {
         })
     }
 
+    /// The stage's keys, with the pipeline's `[params]` standing in for those of `shared` that it lacks.
+    pub fn parse_with_params<T: DeserializeOwned>(&self, shared: &[&str]) -> Result<T> {
+        let mut keys = self.params.clone();
+        keys.retain(|key, _| shared.contains(&key.as_str()));
+        keys.extend(self.keys.clone());
+        Settings { keys: &keys, ..*self }.parse()
+    }
+
     /// One of the pipeline's `[params]`; its default if absent.
     pub fn param<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         match self.params.get(name) {

@@ -75,7 +75,7 @@ impl Job {
                     writeln!(log_file, "[the patch was overruled at {:?}]", checkout.restored)?;
                 }
                 let files = checkout.test_files;
-                missing_files.clone_from(&self.tree.test_files);
+                missing_files = self.tree.runnable_files();
                 missing_files.retain(|file| !files.contains(file));
                 let session = self.session(runner, sandbox, &tree, scratch.path(), &files);
                 self.test(&session, clone, context, &mut log_file)?
@@ -92,7 +92,7 @@ impl Job {
             missing_files,
             seconds: started.elapsed().as_secs_f64(),
             platform: platform(),
-            test_cmd: runner.test_cmd(&self.tree.test_files),
+            test_cmd: runner.test_cmd(&self.tree.runnable_files()),
             log,
         })
     }

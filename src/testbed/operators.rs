@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::environment::{self, Environment, Inferred, Override, Request};
@@ -26,14 +25,6 @@ fn sandbox_for(row: &Row, context: &Context) -> Result<Sandbox> {
 
 fn check_sandbox(rows: &[&Row], context: &Context) -> Result<()> {
     rows.iter().try_for_each(|row| sandbox_for(row, context).map(drop))
-}
-
-/// The stage's keys, with the pipeline's `[params]` standing in for those of `shared` that it lacks.
-fn parse_with_params<T: DeserializeOwned>(settings: &Settings, shared: &[&str]) -> Result<T> {
-    let mut keys = settings.params.clone();
-    keys.retain(|key, _| shared.contains(&key.as_str()));
-    keys.extend(settings.keys.clone());
-    Settings { keys: &keys, ..*settings }.parse()
 }
 
 fn check_positive(settings: &[(&str, u32)]) -> Result<()> {
@@ -59,7 +50,7 @@ impl Default for InferEnvironment {
 
 impl InferEnvironment {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
-        let operator: Self = parse_with_params(settings, &["install_timeout", "recipes"])?;
+        let operator: Self = settings.parse_with_params(&["install_timeout", "recipes"])?;
         check_positive(&[("install_timeout", operator.install_timeout)])?;
         operator.recipes.iter().try_for_each(Override::check)?;
         Ok(Box::new(operator))
@@ -140,7 +131,7 @@ pub struct RunTests {
 impl RunTests {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
         let limits: JobLimits =
-            parse_with_params(settings, &["test_timeout", "timeout", "memory_mb"])?;
+            settings.parse_with_params(&["test_timeout", "timeout", "memory_mb"])?;
         check_positive(&[
             ("test_timeout", limits.test_timeout),
             ("timeout", limits.timeout),

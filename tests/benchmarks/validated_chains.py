@@ -54,15 +54,20 @@ def compare(expected: Row, found: Row) -> bool:
     return ours == theirs
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reference", type=Path)
     parser.add_argument("--store", required=True)
     parser.add_argument("--clones", help="where each clone is; without it, the store is compared as it stands")
-    parser.add_argument("--language", default="python")
-    parser.add_argument("--invalid", action="store_true", help="also take the rows that the reference rejects")
     parser.add_argument("--foresight", default="foresight")
     parser.add_argument("--run-arg", action="append", default=[], help="for `foresight run`: --run-arg=--jobs=2")
+    return parser
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--language", default="python")
+    parser.add_argument("--invalid", action="store_true", help="also take the rows that the reference rejects")
     args = parser.parse_args()
 
     lines = args.reference.read_text(encoding="utf-8-sig").splitlines()

@@ -139,7 +139,7 @@ impl<'a> Search<'a> {
     }
 
     /// The shallowest of the folder that has the most tests, which is the project proper.
-    fn trial_files(&self, is_test: fn(&str) -> bool) -> Vec<String> {
+    pub fn trial_files(&self, is_test: fn(&str) -> bool) -> Vec<String> {
         let is_typical = |path: &&str| !UNTYPICAL.iter().any(|name| path.contains(name));
         let mut files: Vec<&str> =
             self.commit.paths().filter(|path| is_test(path)).filter(is_typical).collect();

@@ -16,7 +16,7 @@ const MAX_READERS: usize = 8;
 /// Code in these folders is input to tests, whatever its name.
 const SAMPLE_FOLDERS: &[&str] = &["testdata", "example_scripts", "__fixtures__", "node_modules"];
 /// So is code in these, unless it is named as a test: they may also test a module of that name.
-const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data", "cases", "roots"];
+pub const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data", "cases", "roots"];
 
 static PYTHON_TEST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^(?:    |\t)?(?:async )?def test"));

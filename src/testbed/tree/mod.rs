@@ -1,5 +1,6 @@
 //! The files of one state: a commit, a patch or transplant on top of it, then another commit's tests.
 
+mod cases;
 mod chosen;
 mod diff;
 mod files;
@@ -57,6 +58,11 @@ impl TreeSpec {
     /// A plain checkout.
     pub fn at(sha: impl Into<String>) -> Self {
         Self { source_sha: sha.into(), ..Self::default() }
+    }
+
+    /// The chosen tests that a runner is given.
+    pub fn runnable_files(&self) -> Vec<String> {
+        self.test_files.iter().filter(|entry| !cases::is_case(entry)).cloned().collect()
     }
 }
 
@@ -133,6 +139,8 @@ pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
             }
         }
     }
+
+    cases::narrow(&mut files, &spec.test_files);
 
     let skipped_files = files.write(&repo, dest)?;
     let is_written = |path: &&String| files.contains(path) && dest.join(path).exists();

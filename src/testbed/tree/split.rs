@@ -7,15 +7,20 @@ use git2::Repository;
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
-use super::{chosen, patch};
-use crate::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
+use super::{cases, chosen, patch};
+use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
 
 /// A change this large is a vendored drop or a rewrite, and no task.
 const MAX_PATCH_BYTES: usize = 32 << 20;
 
-pub struct SplitDiff;
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SplitDiff {
+    /// How many cases of a suite of sample folders run; 0 for all.
+    max_cases: usize,
+}
 
 #[derive(Deserialize)]
 struct Input {
@@ -43,14 +48,13 @@ impl Split {
 
 impl SplitDiff {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
-        settings.parse::<NoKeys>()?;
-        Ok(Box::new(Self))
+        Ok(Box::new(settings.parse_with_params::<Self>(&["max_cases"])?))
     }
 }
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        format!("2 {}", self.max_cases)
     }
 
     fn required(&self) -> Vec<String> {
@@ -74,7 +78,8 @@ impl Operator for SplitDiff {
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let input: Input = from_row(row)?;
-        let split = split(&super::open(&input.clone_path)?, &input.base_sha, &input.head_sha)?;
+        let repo = super::open(&input.clone_path)?;
+        let split = split(&repo, &input.base_sha, &input.head_sha, self.max_cases)?;
         if split.is_too_large() {
             Outcome::rejected("diff_too_large", &Split::default())
         } else if split.test_files.is_empty() {
@@ -89,7 +94,7 @@ impl Operator for SplitDiff {
     }
 }
 
-pub fn split(repo: &Repository, base_sha: &str, head_sha: &str) -> Result<Split> {
+pub fn split(repo: &Repository, base_sha: &str, head_sha: &str, max_cases: usize) -> Result<Split> {
     let (base, head) = (Files::of_commit(repo, base_sha)?, Files::of_commit(repo, head_sha)?);
     let layout = base.layout_with(&head);
     let (mut split, mut test_side) = (Split::default(), Vec::new());
@@ -109,6 +114,9 @@ pub fn split(repo: &Repository, base_sha: &str, head_sha: &str) -> Result<Split>
     if let Some(tests) = chosen::choose(repo, &head, &layout, &test_side)? {
         (split.test_files, split.language, split.runner) =
             (tests.files, Some(tests.language), tests.runner);
+        if max_cases > 0 {
+            split.test_files.extend(cases::choose(&head, &test_side, max_cases));
+        }
     }
     Ok(split)
 }

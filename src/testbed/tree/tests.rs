@@ -64,7 +64,7 @@ impl History {
 
     /// The source and test patches of `base..head`.
     fn split(&self, base: &str, head: &str) -> split::Split {
-        split::split(&self.repo, base, head).unwrap()
+        split::split(&self.repo, base, head, 0).unwrap()
     }
 
     fn git(&self, dir: &Path, args: &[&str], input: &str) -> String {
@@ -443,6 +443,25 @@ fn changed_fixtures_choose_the_tests_that_read_them() {
         assert_eq!(split.test_files, Vec::from_iter(chosen.map(|(file, _)| file)), "{changed}");
         assert_eq!(split.runner, chosen.map(|(_, runner)| runner), "{changed}");
     }
+}
+
+#[test]
+fn a_large_suite_of_cases_keeps_the_changed_ones_and_a_few_others() {
+    let cases = (0..20).map(|n| format!("tests/render/samples/{n}/input.html"));
+    let others = ["tests/render/test.js", "tests/render/samples/shared.js", "tests/samples/a/x"];
+    let paths: Vec<String> = cases.chain(others.map(String::from)).collect();
+    let history = History::new();
+    let [base, head] = [&paths[1..], &paths].map(|paths| {
+        history.commit(&Vec::from_iter(paths.iter().map(|path| (path.as_str(), "samples"))))
+    });
+    let chosen = |most| split::split(&history.repo, &base, &head, most).unwrap().test_files;
+    assert_eq!([0, 20].map(chosen), [[others[0]]; 2]);
+
+    let spec = TreeSpec { test_files: chosen(4), ..TreeSpec::at(&head) };
+    let (tree, checkout) = history.try_build(&spec).unwrap();
+    assert_eq!(tree.keys().filter(|path| path.ends_with("input.html")).count(), 4);
+    assert!(others.into_iter().chain([&*paths[0]]).all(|path| tree.contains_key(path)));
+    assert_eq!([checkout.test_files, spec.runnable_files()], [[others[0]]; 2]);
 }
 
 proptest! {

@@ -61,11 +61,15 @@ impl Manifests {
 
     /// The packages below the root that hold test files.
     pub fn tested_packages(&self, commit: &Commit) -> Vec<String> {
-        let packages: BTreeSet<&str> = self.packages().collect();
         let tests = commit.paths().filter(|path| layout::is_test_side(path));
-        let owners =
-            tests.filter_map(|path| folders(path).find(|folder| packages.contains(folder)));
-        owners.collect::<BTreeSet<_>>().into_iter().map(String::from).collect()
+        let owners: BTreeSet<&str> = tests.filter_map(|path| self.owner(path)).collect();
+        owners.into_iter().map(String::from).collect()
+    }
+
+    /// The outermost package below the root that holds `path`.
+    pub fn owner(&self, path: &str) -> Option<&str> {
+        let found = |folder| self.0.get_key_value(&format!("{folder}/package.json"));
+        folders(path).find_map(found).map(|(manifest, _)| parent(manifest))
     }
 }
 

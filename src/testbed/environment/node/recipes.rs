@@ -28,14 +28,7 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         search.tried.push(format!("left out, as they are not on the registry: {names}"));
     }
     let installs = installs(&search, &root, &manifests);
-    let builds = match (&search.custom.build, scripts::before_tests(&root["scripts"])) {
-        (Some(build), _) => vec![Some(build.clone())],
-        // Without it, tests could load a bundle that was committed long before.
-        (None, Some(build)) => vec![Some(build)],
-        (None, None) => {
-            [None].into_iter().chain(scripts::build(&root["scripts"]).map(Some)).collect()
-        }
-    };
+    let builds = builds(&search, &root, &manifests);
     let candidates = candidates(&search, &root)?;
     let obtained =
         candidates.iter().filter_map(|series| Tool::Node.obtain(*series, request.context));
@@ -65,6 +58,22 @@ pub fn infer(request: &Request) -> Result<Inferred> {
 fn is_test(path: &str) -> bool {
     matches!(layout::language(path), Some("javascript" | "typescript"))
         && layout::is_test_file(path)
+}
+
+/// No build, then that of the package with the most tests, and then the whole project's.
+fn builds(search: &Search, root: &Value, manifests: &Manifests) -> Vec<Option<String>> {
+    // Without the build that the tests wait for, they could load a bundle committed long before.
+    let certain = search.custom.build.clone().or_else(|| scripts::before_tests(&root["scripts"]));
+    if certain.is_some() {
+        return vec![certain];
+    }
+    let main = search.trial_files(is_test).first().and_then(|file| manifests.owner(file));
+    let of_main = main.and_then(|folder| {
+        let manifest = package(&search.commit, &format!("{folder}/package.json"));
+        scripts::build(&manifest["scripts"], folder)
+    });
+    let builds = [of_main, scripts::build(&root["scripts"], "")].into_iter().flatten();
+    [None].into_iter().chain(builds.map(Some)).collect()
 }
 
 /// The project's own manager with its lock file, and then npm as of the day.
@@ -122,7 +131,7 @@ fn candidates(search: &Search, root: &Value) -> Result<Vec<u32>> {
     }
     let oldest = if search.request.runner == "node" { OLDEST_WITH_RUNNER } else { OLDEST };
     let engines = root["engines"]["node"].as_str().and_then(|text| Tool::Node.series_in(text));
-    let oldest = engines.unwrap_or_default().max(oldest);
+    let oldest = engines.unwrap_or_default().max(oldest).max(oldest_for_pnpm(&search.commit, root));
     let ideal = pinned(&search.commit, root).unwrap_or(series_on(search.commit.date())).max(oldest);
     let installed = Tool::Node.installed(search.request.context).into_iter().map(|t| t.series);
     let mut installed: Vec<u32> = installed.filter(|series| *series >= oldest).collect();
@@ -135,6 +144,18 @@ fn candidates(search: &Search, root: &Value) -> Result<Vec<u32>> {
         }
     }
     Ok(candidates)
+}
+
+/// Each series of pnpm refuses to start on an older Node.js.
+fn oldest_for_pnpm(commit: &Commit, root: &Value) -> u32 {
+    let version =
+        commit.has("pnpm-lock.yaml").then(|| pnpm_version(root, &commit.read("pnpm-lock.yaml")));
+    match version.and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(0) {
+        11.. => 22,
+        9.. => 18,
+        8 => 16,
+        _ => OLDEST,
+    }
 }
 
 fn pinned(commit: &Commit, root: &Value) -> Option<u32> {

@@ -7,56 +7,85 @@ const BY_PRODUCTS: &[&str] =
     &["types", "dts", "tsd", "man", "doc", "docs", "lint", "minify", "deno"];
 const MAX_DEPTH: usize = 4;
 
-/// The build that the project runs before its own tests.
+/// The builds that the project runs before its own tests.
 pub fn before_tests(scripts: &Value) -> Option<String> {
     let steps = ["pretest", "test"].into_iter().flat_map(|name| steps(scripts, name));
-    let mut called = steps.filter_map(|step| called_script(scripts, step));
-    expand(scripts, called.find(|name| name.starts_with("build") || *name == "compile")?, 0)
+    let called = steps.flat_map(|step| called_scripts(scripts, step));
+    let builds = called.filter(|name| name.starts_with("build") || *name == "compile");
+    all_of(builds.filter_map(|name| expand(scripts, name, 0)).collect())
 }
 
-pub fn build(scripts: &Value) -> Option<String> {
-    expand(scripts, "build", 0)
+/// The `build` script of the package in `folder`, to be run from the root.
+pub fn build(scripts: &Value, folder: &str) -> Option<String> {
+    let commands = expand(scripts, "build", 0)?;
+    if folder.is_empty() {
+        return Some(commands);
+    }
+    let folder = shlex::try_quote(folder).ok()?;
+    Some(format!("cd ./{folder} && PATH=\"$PWD/node_modules/.bin:$PATH\" && {commands}"))
 }
 
 fn steps<'a>(scripts: &'a Value, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     scripts[name].as_str().into_iter().flat_map(|script| script.split("&&")).map(str::trim)
 }
 
-fn called_script<'a>(scripts: &Value, step: &'a str) -> Option<&'a str> {
-    match step.split_whitespace().collect::<Vec<_>>()[..] {
-        ["npm" | "pnpm" | "yarn", "run", name] | ["pnpm" | "yarn", name] => {
-            scripts[name].is_string().then_some(name)
-        }
-        _ => None,
-    }
+/// The scripts that `step` runs, if that is all it does.
+fn called_scripts<'a>(scripts: &Value, step: &'a str) -> Vec<&'a str> {
+    let words: Vec<&str> = step.split_whitespace().collect();
+    let names = match &words[..] {
+        ["npm" | "pnpm" | "yarn", "run", name] | ["pnpm" | "yarn", name] => vec![*name],
+        ["run-s" | "run-p" | "npm-run-all", names @ ..] => names.to_vec(),
+        _ => Vec::new(),
+    };
+    if names.iter().all(|name| scripts[name].is_string()) { names } else { Vec::new() }
 }
 
 /// The script's commands with those of the scripts that it calls, so that no state's own are read.
+/// Of a by-product, only the scripts that it calls are left.
 fn expand(scripts: &Value, name: &str, depth: usize) -> Option<String> {
-    let is_by_product = |name: &str| name.split([':', '-']).any(|w| BY_PRODUCTS.contains(&w));
-    let commands: Vec<String> = steps(scripts, name)
-        .filter_map(|step| match called_script(scripts, step).filter(|_| depth < MAX_DEPTH) {
-            Some(name) if is_by_product(name) => None,
-            Some(name) => expand(scripts, name, depth + 1).map(|inner| format!("( {inner} )")),
-            None => Some(step.to_owned()),
-        })
-        .collect();
+    let is_by_product = name.split([':', '-']).any(|word| BY_PRODUCTS.contains(&word));
+    let mut commands = Vec::new();
+    for step in steps(scripts, name) {
+        let called = called_scripts(scripts, step);
+        if !called.is_empty() && depth < MAX_DEPTH {
+            commands.extend(called.into_iter().filter_map(|name| expand(scripts, name, depth + 1)));
+        } else if !is_by_product {
+            commands.push(step.to_owned());
+        }
+    }
+    all_of(commands).map(|all| if all.contains("cd ") { format!("( {all} )") } else { all })
+}
+
+fn all_of(commands: Vec<String>) -> Option<String> {
     (!commands.is_empty()).then(|| commands.join(" && "))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
+    use super::*;
+
     #[test]
     fn the_build_is_what_tests_wait_for_less_its_by_products() {
-        let mut scripts = serde_json::json!({
-            "test": "npm run lint && npm run build && node --test",
+        let mut scripts = json!({
+            "test": "npm run lint && npm run build:reset && yarn build:docs && node --test",
             "lint": "eslint",
-            "build": "rm -rf lib && yarn build:code && npm run build:types",
-            "build:code": "cd src && bundle",
+            "build": "run-s build:code build:types",
+            "build:reset": "rm -rf lib",
+            "build:docs": "npm run build && node docs.js",
+            "build:code": "bundle",
             "build:types": "tsc",
         });
-        assert_eq!(super::before_tests(&scripts).unwrap(), "rm -rf lib && ( cd src && bundle )");
+        assert_eq!(before_tests(&scripts).unwrap(), "rm -rf lib && bundle");
         scripts["test"] = "vitest".into();
-        assert_eq!(super::before_tests(&scripts), None);
+        assert_eq!(before_tests(&scripts), None);
+    }
+
+    #[test]
+    fn a_script_that_changes_folder_does_not_move_the_next() {
+        let scripts = json!({"build": "pnpm a && pnpm b", "a": "cd src && bundle", "b": "pack"});
+        assert_eq!(build(&scripts, "").unwrap(), "( ( cd src && bundle ) && pack )");
+        assert!(build(&scripts, "my ui").unwrap().starts_with("cd ./'my ui' && PATH="));
     }
 }
