@@ -14,6 +14,11 @@ const EVICTABLE: [&str; 2] = ["environments", "history"];
 /// Measuring takes a walk over every file.
 const BETWEEN_TRIMS: Duration = Duration::from_secs(3600);
 
+pub fn default_dir() -> PathBuf {
+    let of_user = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("foresight");
+    std::env::var_os("FORESIGHT_CACHE").map_or_else(of_user, PathBuf::from)
+}
+
 /// While any process holds one of these, nothing is removed.
 pub struct InUse {
     dir: PathBuf,

@@ -1,5 +1,6 @@
 //! Foresight builds and runs the anticipation-gap benchmark. This crate is the `foresight` command;
-//! its interface is the command line, the pipeline files and the Parquet tables.
+//! its interface is the command line, the pipeline files and the Parquet tables. The `polars` feature
+//! adds `scan`, which opens a table as a `LazyFrame`.
 //!
 //! # Architecture
 //!
@@ -30,6 +31,8 @@ mod demo;
 mod error;
 mod eval;
 mod forge;
+#[cfg(feature = "polars")]
+mod frames;
 mod http;
 mod judge;
 mod layout;
@@ -43,6 +46,8 @@ mod testbed;
 mod text;
 
 pub use cli::main;
+#[cfg(feature = "polars")]
+pub use {frames::scan, polars};
 
 /// Every source and operator that a pipeline can name.
 fn registry() -> pipeline::operator::Registry {

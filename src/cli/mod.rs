@@ -141,16 +141,12 @@ impl Global {
         if let Some(store) = self.opened.get() {
             return Ok(store.clone());
         }
-        let store = match self.store.to_str().filter(|place| place.contains("://")) {
-            Some(url) => Store::open_url(url, &self.cache_dir()?)?,
-            None => Store::open(&self.store)?,
-        };
+        let store = Store::open_at(&self.store, &self.cache_dir()?)?;
         Ok(self.opened.get_or_init(|| store).clone())
     }
 
     fn cache_dir(&self) -> Result<PathBuf> {
-        let user_cache = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("foresight");
-        Ok(std::path::absolute(self.cache.clone().unwrap_or_else(user_cache))?)
+        Ok(std::path::absolute(self.cache.clone().unwrap_or_else(crate::cache::default_dir))?)
     }
 
     fn run_options(&self, workers: &Workers) -> Result<RunOptions> {

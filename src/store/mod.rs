@@ -49,8 +49,11 @@ impl Store {
         Ok(store)
     }
 
-    /// Opens the store at an `s3://` URL, through its copy in the cache.
-    pub fn open_url(url: &str, cache_dir: &Path) -> Result<Self> {
+    /// Opens the store in a directory or, through its copy in the cache, at an `s3://` URL.
+    pub fn open_at(place: &Path, cache_dir: &Path) -> Result<Self> {
+        let Some(url) = place.to_str().filter(|place| place.contains("://")) else {
+            return Self::open(place);
+        };
         let remote = Remote::connect(url, cache_dir)?;
         let _updating = remote.exclusively()?;
         // While a writer on this machine works in the copy, the bucket has nothing newer.

@@ -7,6 +7,8 @@ mod environments;
 mod eval;
 mod faults;
 mod forge;
+#[cfg(feature = "polars")]
+mod frames;
 mod funnel;
 mod judges;
 mod mining;
