@@ -57,7 +57,7 @@ impl Outcome {
 /// one row per input row: the stage's `carry` columns (`instance_id` by default), which the
 /// operator never sees, then [`output`](Self::output), `status` (`done`, `rejected`, `failed` or
 /// `pending`) and `reason`.
-pub trait Operator: Sync {
+pub trait Operator: Send + Sync {
     /// All that decides a result besides the row: a version, and settings such as a prompt.
     fn fingerprint(&self) -> String;
 
@@ -115,7 +115,7 @@ pub struct SourceInput<'a> {
 }
 
 /// Reads the world into whole tables.
-pub trait Source {
+pub trait Source: Send {
     /// The name and columns of each table. An empty name stands for the stage's own.
     fn tables(&self) -> Vec<(&'static str, Vec<Field>)>;
 

@@ -1,6 +1,7 @@
 //! The files that a pipeline names: the user's where they exist, else the built-in ones.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
@@ -47,11 +48,11 @@ impl Project {
         if on_disk.exists() {
             return crate::text::read(&on_disk);
         }
-        let files = built_in_files();
-        match files.iter().find(|(name, _)| name == path) {
+        static BUILT_IN: LazyLock<Vec<(String, &str)>> = LazyLock::new(built_in_files);
+        match BUILT_IN.iter().find(|(name, _)| name == path) {
             Some((_, text)) => Ok(crate::text::normalise(text)),
             None => {
-                let names = files.iter().map(|(name, _)| name);
+                let names = BUILT_IN.iter().map(|(name, _)| name);
                 let nearest = Some(suggest(path, names)).filter(|hint| hint.starts_with("did"));
                 let fallback =
                     "paths are relative to the folder that holds pipelines/ and queries/";

@@ -36,8 +36,8 @@ pub struct Spec {
     /// Parameters that the outermost file adds to those of its includes.
     pub(super) added_params: Vec<String>,
     pub(super) stages: Vec<(String, Row)>,
-    /// The path and text of each file, in the order merged.
-    files: Vec<(String, String)>,
+    /// Each file by its path, in the order merged.
+    files: Vec<(String, Outline)>,
     /// `STAGE.KEY` of each `--set`.
     overridden: Vec<String>,
 }
@@ -107,7 +107,7 @@ impl Spec {
         }
         let find = |key: Option<&str>| {
             let mut files = self.files.iter().rev();
-            files.find_map(|(path, text)| Some(format!("{path}:{}", line_of(text, table, key)?)))
+            files.find_map(|(path, file)| Some(format!("{path}:{}", file.line_of(table, key)?)))
         };
         let outermost = || self.files.last().map(|(path, _)| path.clone()).unwrap_or_default();
         find(Some(key)).or_else(|| find(None)).unwrap_or_else(outermost)
@@ -145,7 +145,7 @@ impl Spec {
                 None => self.stages.push((name, keys)),
             }
         }
-        self.files.push((shown, text));
+        self.files.push((shown, Outline::of(&text)));
         Ok(())
     }
 }
@@ -161,7 +161,7 @@ fn parse(path: &str, text: &str) -> Result<File> {
     };
     let mut table: toml::Table = toml::from_str(text).map_err(explain)?;
     if let Some(key) = table.keys().find(|key| !TOP_LEVEL_KEYS.contains(&key.as_str())) {
-        let line = line_of(text, "", Some(key)).unwrap_or(1);
+        let line = Outline::of(text).line_of("", Some(key)).unwrap_or(1);
         return Err(problem(
             format!("{path}:{line}: unknown key `{key}`"),
             suggest(key, TOP_LEVEL_KEYS),
@@ -224,28 +224,29 @@ fn value_like(text: &str, old: Option<&Value>) -> Result<Value, &'static str> {
     }
 }
 
-/// The line of `key` in `[table]` or in one of its subtables, or that of the header.
-fn line_of(text: &str, table: &str, key: Option<&str>) -> Option<usize> {
-    let mut current = String::new();
-    let index = text.lines().map(str::trim).position(|line| {
-        let path = if let Some(header) = line.strip_prefix('[') {
-            current = header
-                .trim_start_matches('[')
-                .split(']')
-                .next()
-                .unwrap_or("")
-                .replace(['"', ' '], "");
-            current.clone()
-        } else if let Some((name, _)) = line.split_once('=') {
-            format!("{current}.{}", name.replace(['"', ' '], ""))
-        } else {
-            return false;
+/// For each line of a file, the dotted path of the table or key that it gives, with a closing dot.
+struct Outline(Vec<Option<String>>);
+
+impl Outline {
+    fn of(text: &str) -> Self {
+        let mut current = String::new();
+        let paths = text.lines().map(str::trim).map(|line| match line.strip_prefix('[') {
+            Some(header) => {
+                current = header.trim_start_matches('[').split(']').next()?.replace(['"', ' '], "");
+                Some(format!("{current}."))
+            }
+            None => Some(format!("{current}.{}.", line.split_once('=')?.0.replace(['"', ' '], ""))),
+        });
+        Self(paths.collect())
+    }
+
+    /// The line of `key` in `[table]` or in one of its subtables, or that of the header.
+    fn line_of(&self, table: &str, key: Option<&str>) -> Option<usize> {
+        let is_it = |rest: &str| {
+            (table.is_empty() || rest.starts_with('.'))
+                && key.is_none_or(|key| rest.split('.').any(|part| part == key))
         };
-        let Some(rest) = format!("{path}.").strip_prefix(table).map(str::to_owned) else {
-            return false;
-        };
-        (table.is_empty() || rest.starts_with('.'))
-            && key.is_none_or(|key| rest.split('.').any(|part| part == key))
-    })?;
-    Some(index + 1)
+        let mut within = self.0.iter().map(|path| path.as_ref()?.strip_prefix(table));
+        within.position(|rest| rest.is_some_and(is_it)).map(|index| index + 1)
+    }
 }

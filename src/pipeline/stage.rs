@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 
 use super::cluster::Blueprint;
@@ -13,6 +14,9 @@ use super::spec::Spec;
 use crate::error::{Problem, problem, suggest};
 use crate::sql::{Query, Session, template};
 use crate::table::Row;
+
+/// Parsing SQL recurses through its nesting.
+const STACK_BYTES: usize = 32 << 20;
 
 const ENGINE_KEYS: [&str; 11] = [
     "sql",
@@ -73,13 +77,21 @@ impl Stage {
 }
 
 pub fn build_all(project: &Project, spec: &Spec, registry: &Registry) -> Result<Vec<Stage>> {
-    let session = Session::new();
-    let (mut stages, mut mentions) = (Vec::new(), BTreeSet::new());
-    for (name, keys) in &spec.stages {
+    let build = |session: &mut Session, (name, keys): &(String, Row)| {
         let mut builder =
             Builder { project, spec, name, keys: keys.clone(), mentions: BTreeSet::new() };
-        stages.push(builder.build(registry, &session)?);
-        mentions.append(&mut builder.mentions);
+        builder.build(registry, session).map(|stage| (stage, builder.mentions))
+    };
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build()?;
+    // All are collected, so that the error reported is always the first in the file.
+    let built: Vec<Result<_>> = pool.install(|| {
+        spec.stages.par_iter().with_min_len(8).map_init(Session::new, build).collect()
+    });
+    let (mut stages, mut mentions) = (Vec::new(), BTreeSet::new());
+    for one in built {
+        let (stage, mut mentioned) = one?;
+        stages.push(stage);
+        mentions.append(&mut mentioned);
     }
     // A parameter that nothing mentions and that is one slip away from another is a misspelling.
     for name in spec.added_params.iter().filter(|name| !mentions.contains(*name)) {
