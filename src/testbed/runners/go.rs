@@ -135,6 +135,7 @@ fn compile(
 ) -> Result<()> {
     let tree = bench.session.tree;
     let args = ["go", "test", "-c", "-vet=off", "-gcflags=-e", "-ldflags=-w", "-o", program, "."];
+    let mut set_aside = String::new();
     while !files.is_empty() {
         let (compiled, output) = bench.prepare(&command_in(compiler, folder, &args))?;
         if compiled {
@@ -151,8 +152,10 @@ fn compile(
         broken.iter().for_each(|path| remove(path));
         files.retain(|file, _| {
             let message = errors.get(*file).or(broken.is_empty().then_some(&output));
-            message.inspect(|message| bench.uncollected(file, message)).is_none()
+            // The file may only miss a helper that went with another.
+            message.inspect(|own| bench.uncollected(file, &format!("{set_aside}{own}"))).is_none()
         });
+        set_aside.extend(errors.values().filter_map(|lines| lines.split_inclusive('\n').next()));
     }
     Ok(())
 }

@@ -73,6 +73,9 @@ fn vitest_validates_a_chain_across_a_pnpm_workspace() {
         ("package.json", &*root),
         ("pnpm-lock.yaml", "lockfileVersion: '9.0'\n"),
         ("pnpm-workspace.yaml", "packages: ['packages/*']\n"),
+        // The nearest configuration works only as a part of the root's.
+        ("vitest.config.mjs", "export default {};\n"),
+        ("packages/app/vitest.config.mjs", "export default { test: { dir: 'packages/app' } };\n"),
         ("packages/core/package.json", r#"{ "name": "core", "version": "1.0.0" }"#),
         (
             "packages/app/package.json",

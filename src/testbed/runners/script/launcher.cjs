@@ -61,15 +61,26 @@ function follow(file) {
 
 // Gives 0 if the file came to its end, and otherwise the status to exit with.
 async function run(file) {
-  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'run-'));
   const task = { ...job, token: undefined, file, path: path.resolve(file) };
+  const relay = new Relay(file);
+  let first;
+  for (const command of project.commands(task)) {
+    const { status, complaint } = await attempt(task, command, relay);
+    if (status !== undefined) return status;
+    first = first || complaint;
+  }
+  relay.take({ note: 'uncollected', message: first || 'the runner did not load this file' });
+  return 0;
+}
+
+// Gives no status if the configuration is broken, or does not take this file for a test.
+async function attempt(task, { cwd, args, variables }, relay) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'run-'));
   task.channel = path.join(folder, 'channel');
-  const { cwd, args, variables } = project.command(task);
   fs.writeFileSync(path.join(folder, 'task'), JSON.stringify(task));
   const env = { CI: 'true', NO_COLOR: '1', ...variables, ...process.env };
   env.FORESIGHT_TASK = path.join(folder, 'task');
 
-  const relay = new Relay(file);
   const lines = follow(task.channel);
   const drain = () => lines().forEach((line) => relay.take(JSON.parse(line)));
   const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 2, 'pipe'] });
@@ -86,12 +97,10 @@ async function run(file) {
   const [code, signal] = await new Promise((resolve) => child.on('exit', (...end) => resolve(end)));
   clearInterval(timer);
   drain();
-  if (relay.done) return 0;
-  if (relay.began || signal) return signal ? 128 + os.constants.signals[signal] : code || 1;
-  // The configuration is broken, or does not take this file for a test.
+  if (relay.done) return { status: 0 };
+  if (relay.began || signal) return { status: signal ? 128 + os.constants.signals[signal] : code || 1 };
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-  relay.take({ note: 'uncollected', message: complaint || 'the runner did not load this file' });
-  return 0;
+  return { complaint };
 }
 
 async function main() {

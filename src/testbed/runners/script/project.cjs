@@ -74,12 +74,18 @@ function script(runner, folder) {
   return commands.find((command) => runner.call.test(command));
 }
 
-function command(task) {
+// The ways to run the file, likeliest first. A package's configuration may work only as one project
+// of its workspace's.
+function commands(task) {
   const runner = RUNNERS[task.runner];
   const folders = upwards(path.dirname(task.path));
   const isConfigured = (folder) => fs.readdirSync(folder).some((name) => runner.configuration.test(name));
-  const cwd = folders.find(isConfigured) || folders.find((f) => script(runner, f)) || process.cwd();
+  const configured = folders.filter(isConfigured);
+  const places = configured.length ? configured : [folders.find((f) => script(runner, f)) || process.cwd()];
+  return places.map((cwd) => command(task, runner, cwd));
+}
 
+function command(task, runner, cwd) {
   const words = (script(runner, cwd) || '').match(/(?:[^\s"']|"[^"]*"|'[^']*')+/g) || [];
   const [variables, options, forNode] = [{}, [], []];
   words.map((word) => word.replace(/["']/g, '')).forEach((word, index, all) => {
@@ -91,4 +97,4 @@ function command(task) {
   return { cwd, variables, args: [...forNode, ...runner.args(task, cwd, options)] };
 }
 
-module.exports = { command };
+module.exports = { commands };
