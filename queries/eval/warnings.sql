@@ -22,8 +22,8 @@ FROM (
             'the agent failed without changing anything ', crashes, ' time(s), which counts as an empty patch; ',
             'another --run name starts it afresh. The first is in ', crash) END,
         CASE WHEN slow_tests + slow_states > 0 THEN concat(
-            slow_tests, ' test(s) and ', slow_states, ' whole test run(s) timed out and count as failed; if the chains ',
-            'were validated with raised limits, --set eval_states.test_timeout=N and eval_states.timeout=N too') END,
+            slow_tests, ' test(s) and ', slow_states, ' whole test run(s) timed out and count as failed; ',
+            '--set eval_states.test_timeout=N and eval_states.timeout=N raise the limits') END,
         CASE WHEN exposed > 0 THEN concat(
             'on ', exposed, ' instance(s) the agent could read another version of the project, such as ', copy,
             '; see results.exposed_copies') END

@@ -6,6 +6,8 @@ FROM (
   SELECT
     j.instance_id, j.repo, j.pr1_base_sha, j.pr1_head_sha, j.pr2_base_sha, j.pr2_head_sha,
     s.* EXCLUDE (instance_id, failure, reaches_pr2, pr1_failed_at_first),
+    -- Grading takes its limits from here.
+    {{ test_timeout }} AS test_timeout, {{ timeout }} AS timeout, {{ memory_mb }} AS memory_mb,
     CASE
       WHEN s.instance_id IS NULL THEN 'over_limit'
       WHEN failure IS NOT NULL THEN failure

@@ -8,6 +8,7 @@ pub mod agent;
 pub mod demo;
 mod grade;
 pub mod ledger;
+pub mod limits;
 pub mod predictions;
 mod run;
 pub mod scores;

@@ -88,7 +88,8 @@ impl Run {
 
 /// The `eval` pipeline, ready to run.
 pub struct Grader {
-    pipeline: Pipeline,
+    project: Project,
+    spec: Spec,
     pub(super) options: RunOptions,
     pub(super) agent: Option<Agent>,
     pub(super) sets: Vec<String>,
@@ -104,12 +105,13 @@ impl Grader {
         let mut spec = Spec::load(&project, "pipelines/eval.toml")?;
         spec.set_param("agent", serde_json::to_value(&agent)?);
         sets.iter().try_for_each(|assignment| spec.set(assignment))?;
-        let pipeline = Pipeline::build(project, &spec, &crate::registry())?;
-        Ok(Self { pipeline, options, agent, sets: sets.to_vec() })
+        // A mistake in the pipeline shows before the store is touched.
+        Pipeline::build(project.clone(), &spec, &crate::registry())?;
+        Ok(Self { project, spec, options, agent, sets: sets.to_vec() })
     }
 
     pub fn project(&self) -> &Project {
-        &self.pipeline.project
+        &self.project
     }
 
     /// Leaves the answers to `runs` in the `eval_` tables. No test run is reused from another `round`.
@@ -149,6 +151,9 @@ impl Grader {
             OWNER,
             &Table::from_rows(columns.collect(), &requests)?,
         )?;
-        pipeline::run(&self.pipeline, transaction, &self.options)
+        let mut spec = self.spec.clone();
+        super::limits::inherit(&mut spec, transaction.snapshot())?;
+        let pipeline = Pipeline::build(self.project.clone(), &spec, &crate::registry())?;
+        pipeline::run(&pipeline, transaction, &self.options)
     }
 }

@@ -27,7 +27,7 @@ struct File {
     stages: Vec<(String, Row)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Spec {
     pub(super) name: String,
     pub funnel: Vec<String>,
@@ -97,6 +97,11 @@ impl Spec {
             .map_err(|kind| bad(format!("`{key}` takes {kind}"), "correct the value".into()))?;
         table.insert(key.to_owned(), value);
         Ok(())
+    }
+
+    /// Gives `name` a value, unless the pipeline or the command line has.
+    pub fn default_param(&mut self, name: &str, value: Value) {
+        self.params.entry(name).or_insert(value);
     }
 
     /// The file and line that last gave `key` of `[table]`, or else the table's header.

@@ -118,6 +118,7 @@ fn scripted_pipeline() -> String {
     let real = std::fs::read_to_string(project_root().join("pipelines/parts/executable.toml"));
     let real: toml::Table = real.unwrap().parse().unwrap();
     let mut text = "[params]\nlimit = 0\nrepeats = 1\nstop_early = true\n".to_owned();
+    text += "test_timeout = 120\ntimeout = 1200\nmemory_mb = 4096\n";
     let mut stage = |name: &str, sql: &str| {
         writeln!(text, "[stage.{name}]\nsql = {}", toml::Value::from(sql)).unwrap();
     };

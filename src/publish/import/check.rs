@@ -100,7 +100,8 @@ pub fn check_imported(
     let columns = ["instance_id", "clone_path", "tip", "error"].map(text).into();
     transaction.put("imports_to_check", OWNER, &Table::from_rows(columns, &to_check)?)?;
 
-    let spec = Spec::load(project, "pipelines/import.toml")?;
+    let mut spec = Spec::load(project, "pipelines/import.toml")?;
+    crate::eval::limits::inherit(&mut spec, transaction.snapshot())?;
     let pipeline = Pipeline::build(project.clone(), &spec, &crate::registry())?;
     pipeline::run(&pipeline, transaction, options)?;
     recorded::refresh_instances(project, transaction)

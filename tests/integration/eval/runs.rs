@@ -153,3 +153,25 @@ make_run_report({p['instance_id']: p for p in read}, json.loads(sys.argv[1]), 'r
     let passed = &report[SLUGS]["tests_status"]["FAIL_TO_PASS"]["success"];
     assert_eq!(*passed, json!(["tests.test_slugs::test_drops_punctuation"]));
 }
+
+#[test]
+fn grading_has_the_limits_of_validation_unless_it_is_given_its_own() {
+    let workspace = Workspace::new();
+    workspace.ok([
+        "run",
+        "--only",
+        SLUGS,
+        "--until",
+        "instances",
+        "--set",
+        "params.memory_mb=3000",
+    ]);
+    let limit = "__import__('resource').getrlimit(2)[0] >> 20";
+    let patch = slugify(&format!("assert {limit} == 3000; {RIGHT}"));
+    workspace.write("p.jsonl", prediction(SLUGS, &patch).to_string());
+    workspace.ok(["eval", "--run", "same", "--predictions", "p.jsonl"]);
+    assert_eq!(scored(&workspace, "same"), ["graded 100 100"]);
+    let own = "eval_states.memory_mb=3500";
+    workspace.ok(["eval", "--run", "own", "--predictions", "p.jsonl", "--set", own]);
+    assert_eq!(scored(&workspace, "own"), ["graded 0 0"]);
+}
