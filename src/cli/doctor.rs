@@ -70,10 +70,16 @@ fn checks(context: &Context) -> Vec<Check> {
             toolchains(Tool::Go),
             "sudo apt install golang-go",
         ),
-        program("cc", "Python's compiled extensions", "sudo apt install build-essential"),
+        check(
+            "cargo",
+            "Rust, unless micromamba can download it",
+            toolchains(Tool::Rust),
+            "sudo apt install rustup && rustup default stable",
+        ),
+        program("cc", "Rust, and Python's compiled extensions", "sudo apt install build-essential"),
         check(
             "micromamba",
-            "downloading the Go or Node.js of a commit's time",
+            "downloading the Go, Node.js or Rust of a commit's time",
             conda().map(|path| path.display().to_string()).ok_or("not found".to_owned()),
             "bash <(curl -L https://micro.mamba.pm/install.sh)",
         ),

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::environment::proposal::{self, Change};
 use super::environment::{self, Environment, Inferred, Override, Request};
 use super::files::create_log;
 use super::job::{Job, JobLimits};
@@ -68,7 +69,7 @@ impl InferEnvironment {
 
 impl Operator for InferEnvironment {
     fn fingerprint(&self) -> String {
-        json!([1, platform(), self.install_timeout, self.recipes]).to_string()
+        json!([2, platform(), self.install_timeout, self.recipes]).to_string()
     }
 
     fn required(&self) -> Vec<String> {
@@ -83,6 +84,7 @@ impl Operator for InferEnvironment {
         let described = ["environment", "environment_id", "interpreter", "install_cmd", "lock"];
         let mut columns: Vec<Field> = described.map(text).into();
         columns.extend([text("platform"), text("recipe"), text_list("tried"), text("log")]);
+        columns.extend(["log_end", "manifests"].map(text));
         columns
     }
 
@@ -99,9 +101,12 @@ impl Operator for InferEnvironment {
             clone_path: PathBuf,
             sha: String,
             runner: Option<String>,
+            proposal: Option<Vec<Change>>,
+            proposed_by: Option<String>,
         }
         let input: Input = from_row(row)?;
-        let name = digest(&json!([input.repo, input.sha, input.runner, self.fingerprint()]));
+        let proposal = row.get("proposal");
+        let name = digest(&(&input.repo, &input.sha, &input.runner, self.fingerprint(), proposal));
         let (log_file, log) = create_log(context, "environments", &name)?;
         let request = Request {
             repo: &input.repo,
@@ -114,8 +119,21 @@ impl Operator for InferEnvironment {
             context,
             log: &log_file,
         };
-        match environment::infer(&request)? {
-            Inferred::Found { environment, recipe, tried } => Outcome::done(&json!({
+        let inferred = match &input.proposal {
+            Some(changes) => {
+                let model = input.proposed_by.as_deref().unwrap_or("a model");
+                proposal::try_out(changes, model, &request)?
+            }
+            None => environment::infer(&request)?,
+        };
+        let (log_end, manifests) = match inferred {
+            Inferred::Found { .. } => None,
+            _ => Some(proposal::evidence(&request, &context.store_dir.join(&log))?),
+        }
+        .unzip();
+        match inferred {
+            Inferred::Found { environment, recipe, tried }
+            | Inferred::Doubtful { environment, recipe, tried } => Outcome::done(&json!({
                 "environment": serde_json::to_string(&environment)?,
                 "environment_id": environment.id(),
                 "interpreter": environment.interpreter(),
@@ -125,10 +143,13 @@ impl Operator for InferEnvironment {
                 "recipe": recipe,
                 "tried": tried,
                 "log": log,
+                "log_end": log_end,
+                "manifests": manifests,
             })),
-            Inferred::NotFound { reason, tried } => {
-                Outcome::rejected(reason, &json!({ "tried": tried, "log": log }))
-            }
+            Inferred::NotFound { reason, tried } => Outcome::rejected(
+                reason,
+                &json!({ "tried": tried, "log": log, "log_end": log_end, "manifests": manifests }),
+            ),
         }
     }
 }

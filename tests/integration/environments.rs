@@ -215,6 +215,32 @@ fn extensions_are_compiled_from_each_states_own_source() {
 }
 
 #[test]
+fn extensions_are_compiled_by_a_backend_other_than_setuptools() {
+    let bed = Bed::new();
+    let pyproject = PYPROJECT.replace("flit_core>=3.4", "meson-python");
+    let pyproject = pyproject.replace("flit_core.buildapi", "mesonpy");
+    let meson = "project('pkg', 'c')\npy = import('python').find_installation(pure: false)\n\
+                 py.install_sources('src/pkg/__init__.py', subdir: 'pkg')\n\
+                 py.extension_module('c', 'c.c', subdir: 'pkg', install: true)\n";
+    let source = "#define VALUE 1\n#include <Python.h>\n\
+                  static PyModuleDef c = {PyModuleDef_HEAD_INIT, \"c\"};\n\
+                  PyMODINIT_FUNC PyInit_c(void) {\n  PyObject *m = PyModule_Create(&c);\n  \
+                  PyModule_AddIntMacro(m, VALUE);\n  return m;\n}\n";
+    let files = [
+        ("pyproject.toml", &*pyproject),
+        ("meson.build", meson),
+        ("src/pkg/__init__.py", ""),
+        ("c.c", source),
+        ("test_c.py", "from pkg.c import VALUE\ndef test_two():\n    assert VALUE == 2\n"),
+    ];
+    let sha = bed.repo.commit("Start", &files);
+    let fix = "--- a/c.c\n+++ b/c.c\n@@ -1 +1 @@\n-#define VALUE 1\n+#define VALUE 2\n";
+    let runs = bed.run(&[None, Some(fix)].map(|patch| (&*sha, &["test_c.py"][..], patch)), "", "");
+    assert_eq!(runs[0]["tests"][0]["outcome"], "failed", "{}", bed.log(&runs[0]));
+    bed.assert_passes(&runs[1], 1);
+}
+
+#[test]
 fn an_index_that_is_down_is_a_failure_to_retry_and_no_answer() {
     let bed = Bed::new();
     let sha = bed.commit_package(&[IMPORTS_PKG]);

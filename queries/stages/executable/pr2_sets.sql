@@ -1,5 +1,6 @@
 -- Each chain with both changes' sets, before any test is found flaky.
 {% import "queries/macros/states.sql" as m %}
+{% import "queries/macros/repairs.sql" as repairs %}
 SELECT *, reaches_pr2 AND {{ m.alive(["PR2_FAIL_TO_PASS"], true) }} AS reaches_held_out
 FROM (
   SELECT
@@ -10,7 +11,7 @@ FROM (
     coalesce(c.failure, CASE WHEN e.status <> 'done' THEN 'env_failed_pr2' END, s.failure) AS failure,
     coalesce(c.detail, e.reason, s.detail) AS detail
   FROM pr1_sets c
-  LEFT JOIN pr2_environments e ON e.instance_id = c.instance_id
+  LEFT JOIN {{ repairs.environments("pr2") }} e ON e.instance_id = c.instance_id
   LEFT JOIN {{ m.change_sets("pr2") }} s ON s.instance_id = c.instance_id
 )
 ORDER BY instance_id

@@ -1,5 +1,6 @@
 -- Each selected chain with all that PR1's states need, or why they cannot run.
 {% import "queries/macros/states.sql" as m %}
+{% import "queries/macros/repairs.sql" as repairs %}
 SELECT
   s.instance_id, s.repo, s.pr1_base_sha, s.pr1_head_sha, s.pr2_base_sha, s.pr2_head_sha,
   pr1.runner, pr1.language,
@@ -18,5 +19,5 @@ SELECT
 FROM selected s
 JOIN pr1_diffs pr1 ON pr1.instance_id = s.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = s.instance_id
-LEFT JOIN pr1_environments e ON e.instance_id = s.instance_id
+LEFT JOIN {{ repairs.environments("pr1") }} e ON e.instance_id = s.instance_id
 ORDER BY s.instance_id

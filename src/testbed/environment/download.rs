@@ -26,6 +26,8 @@ const PASSING_FAULTS: &[&str] = &[
     "ETIMEDOUT",
     "ENOSPC",
     "dial tcp",
+    "download of config.json failed",
+    "failed to download from",
     "Too Many Requests",
     "Service Unavailable",
     "Bad Gateway",

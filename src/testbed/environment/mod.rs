@@ -1,10 +1,12 @@
 //! What a commit's tests need besides the checkout, as a value that names no path of any machine.
 
+mod cargo;
 mod commit;
 mod download;
 pub mod go;
 mod node;
 mod overrides;
+pub mod proposal;
 mod python;
 mod search;
 pub mod toolchain;
@@ -48,6 +50,7 @@ pub enum Ecosystem {
     Python(python::Python),
     Go(go::Go),
     Node(node::Node),
+    Cargo(cargo::Cargo),
 }
 
 /// An environment that is installed on this machine.
@@ -92,6 +95,7 @@ impl Environment {
             Ecosystem::Python(python) => python.check().map_err(invalid)?,
             Ecosystem::Go(go) => go.check().map_err(invalid)?,
             Ecosystem::Node(node) => node.check().map_err(invalid)?,
+            Ecosystem::Cargo(cargo) => cargo.check().map_err(invalid)?,
         }
         Ok(environment)
     }
@@ -111,6 +115,7 @@ impl Environment {
             Ecosystem::Python(python) => Box::new(python.provide(&self.repo, sandbox, context)?),
             Ecosystem::Go(go) => Box::new(go.provide(self, &downloader)?),
             Ecosystem::Node(node) => Box::new(node.provide(&downloader)?),
+            Ecosystem::Cargo(cargo) => Box::new(cargo.provide(self, &downloader)?),
         };
         Ok(Ready { environment: self, installed })
     }
@@ -125,6 +130,7 @@ impl Environment {
             Ecosystem::Python(python) => format!("python {}", python.python),
             Ecosystem::Go(go) => Tool::Go.name(go.series),
             Ecosystem::Node(node) => Tool::Node.name(node.series),
+            Ecosystem::Cargo(cargo) => Tool::Rust.name(cargo.series),
         }
     }
 
@@ -133,6 +139,7 @@ impl Environment {
             Ecosystem::Python(python) => python.lock.join("\n"),
             Ecosystem::Go(go) => go.lock(),
             Ecosystem::Node(node) => node.lock(),
+            Ecosystem::Cargo(cargo) => cargo.lock.clone(),
         }
     }
 
@@ -142,6 +149,7 @@ impl Environment {
             Ecosystem::Python(python) => python.install_cmd(),
             Ecosystem::Go(_) => "go mod download".into(),
             Ecosystem::Node(node) => node.install_cmd(),
+            Ecosystem::Cargo(cargo) => cargo.install_cmd(),
         }
     }
 }
@@ -161,14 +169,28 @@ pub struct Request<'a> {
 
 /// `tried` says what came to nothing, and why.
 pub enum Inferred {
-    Found { environment: Box<Environment>, recipe: String, tried: Vec<String> },
-    NotFound { reason: &'static str, tried: Vec<String> },
+    Found {
+        environment: Box<Environment>,
+        recipe: String,
+        tried: Vec<String>,
+    },
+    /// It installs, but its trial gave no test.
+    Doubtful {
+        environment: Box<Environment>,
+        recipe: String,
+        tried: Vec<String>,
+    },
+    NotFound {
+        reason: &'static str,
+        tried: Vec<String>,
+    },
 }
 
 /// An error is a fault of this machine or its network, and may pass.
 pub fn infer(request: &Request) -> Result<Inferred> {
     match request.runner {
-        "pytest" => python::infer(request),
+        "pytest" | "django" => python::infer(request),
+        "cargo" => cargo::infer(request),
         "go" => go::infer(request),
         "jest" | "mocha" | "node" | "vitest" => node::infer(request),
         _ => Ok(Inferred::NotFound { reason: "unsupported_runner", tried: Vec::new() }),
@@ -178,7 +200,7 @@ pub fn infer(request: &Request) -> Result<Inferred> {
 /// Makes sure of the programs that install for `runner`, or says how to get them.
 pub fn check_tools(runner: &str, context: &Context) -> Result<()> {
     match runner {
-        "pytest" => python::uv::program(context).map(drop),
+        "pytest" | "django" => python::uv::program(context).map(drop),
         _ => Ok(()),
     }
 }

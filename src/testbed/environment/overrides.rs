@@ -21,7 +21,7 @@ pub struct Override {
     #[serde(default, deserialize_with = "day")]
     until: Option<NaiveDate>,
     pub python: Option<Minor>,
-    /// The version of Go or Node.js.
+    /// The version of Go, Node.js or Rust.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<String>,
     /// In place of all that the repository declares.
@@ -70,6 +70,22 @@ impl Override {
             return Err(invalid(format!("`{text}` is not a version such as \"1.22\" or \"20\"")));
         }
         check_variables(&self.variables).map_err(invalid)
+    }
+
+    /// These keys, and for the rest those of `base`.
+    pub(super) fn over(self, mut base: Self) -> Self {
+        let name = |text: &String| Requirement::parse(text).map(|requirement| requirement.name);
+        base.add.retain(|old| self.add.iter().all(|new| name(new) != name(old)));
+        Self {
+            python: self.python.or(base.python),
+            toolchain: self.toolchain.or(base.toolchain),
+            requirements: self.requirements.or(base.requirements),
+            add: [base.add, self.add].concat(),
+            as_of: self.as_of.or(base.as_of),
+            build: self.build.or(base.build),
+            variables: base.variables.into_iter().chain(self.variables).collect(),
+            ..self
+        }
     }
 
     /// The first of `overrides` that covers a commit, or one that changes nothing.

@@ -1,4 +1,4 @@
-//! Finds Go and Node.js by release series, and downloads those that are missing.
+//! Finds Go, Node.js and Rust by release series, and downloads those that are missing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -18,6 +18,7 @@ use crate::testbed::sandbox::Command;
 pub enum Tool {
     Go,
     Node,
+    Rust,
 }
 
 /// One installation. Its series is the 22 of Go 1.22 and of Node.js 22.
@@ -33,6 +34,7 @@ impl Tool {
         match self {
             Self::Go => "go",
             Self::Node => "node",
+            Self::Rust => "rustc",
         }
     }
 
@@ -58,6 +60,7 @@ impl Tool {
         let managed = match self {
             Self::Go => home.join("sdk"),
             Self::Node => set_or("NVM_DIR", ".nvm").join("versions/node"),
+            Self::Rust => set_or("RUSTUP_HOME", ".rustup").join("toolchains"),
         };
         let prefixes: BTreeSet<PathBuf> = [context.cache_dir.join("toolchains"), managed]
             .into_iter()
@@ -86,12 +89,17 @@ impl Tool {
         let (version, root): (&[&str], &[&str]) = match self {
             Self::Go => (&["version"], &["env", "GOROOT"]),
             Self::Node => (&["--version"], &["-p", "path.resolve(process.execPath, '../..')"]),
+            Self::Rust => (&["--version"], &["--print", "sysroot"]),
         };
         let mut known = KNOWN.lock().ok()?;
         let found = known.entry(program).or_insert_with_key(|program| {
             let version = ask(program, version)?;
             let (series, root) = (self.series_in(&version)?, ask(program, root)?.into());
-            Some(Toolchain { tool: self, series, root })
+            let toolchain = Toolchain { tool: self, series, root };
+            // A nightly is not the release whose number it has.
+            let is_stable = !["-nightly", "-beta"].iter().any(|mark| version.contains(mark));
+            (self != Self::Rust || is_stable && toolchain.root.join("bin/cargo").exists())
+                .then_some(toolchain)
         });
         found.clone()
     }
@@ -123,6 +131,7 @@ impl Tool {
         let package = match self {
             Self::Go => "go-nocgo",
             Self::Node => "nodejs",
+            Self::Rust => "rust",
         };
         let folder = std::path::absolute(context.cache_dir.join("toolchains")).ok()?;
         let prefix = folder.join(format!("{package}-{series}"));
@@ -157,7 +166,7 @@ impl Toolchain {
     pub fn mount(&self, command: &mut Command) {
         let parts = match self.tool {
             Tool::Go => vec![self.root.clone()],
-            Tool::Node => ["bin", "lib"].map(|part| self.root.join(part)).into(),
+            Tool::Node | Tool::Rust => ["bin", "lib"].map(|part| self.root.join(part)).into(),
         };
         for part in parts.iter().filter(|part| part.exists() && !part.starts_with("/usr")) {
             command.read_only(part, part);

@@ -1,7 +1,9 @@
 //! Test runners. A [`Launcher`] starts its framework so that it reports [`Event`]s, and a
 //! [`compiled::Compiled`] builds a program to run for each test; all else is shared.
 
+mod cargo;
 mod compiled;
+mod django;
 mod go;
 mod pytest;
 mod report;
@@ -56,11 +58,13 @@ impl<T: Launcher> Runner for T {
 pub fn named(name: &str) -> Option<&'static dyn Runner> {
     match name {
         "pytest" => Some(&pytest::Pytest),
+        "django" => Some(&django::Django),
         "jest" => Some(&script::JEST),
         "mocha" => Some(&script::MOCHA),
         "node" => Some(&script::NODE),
         "vitest" => Some(&script::VITEST),
         "go" => Some(&compiled::OneByOne(go::GoTest)),
+        "cargo" => Some(&compiled::OneByOne(cargo::CargoTest)),
         _ => None,
     }
 }

@@ -12,6 +12,8 @@ use crate::testbed::sandbox::Command;
 
 const LAUNCHER: &str = include_str!("pytest_launcher.py");
 
+pub const CHANNEL: (&str, &str) = ("foresight_channel.py", include_str!("foresight_channel.py"));
+
 /// In the tree's root, because pytest reads paths relative to its configuration.
 const CONFIGURATION: &str = ".foresight-pytest.ini";
 
@@ -27,7 +29,7 @@ impl Launcher for Pytest {
             remove_distributions(session.tree, root);
         }
 
-        let launcher = round.supply(&[("launcher.py", LAUNCHER)], command)?;
+        let launcher = round.supply(&[("launcher.py", LAUNCHER), CHANNEL], command)?;
         command.args = vec!["python".into(), launcher];
 
         let mut args = vec!["-c", CONFIGURATION, "--continue-on-collection-errors"];

@@ -12,49 +12,17 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from foresight_channel import SEVERITY, Channel, tidy, valid_text
+
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 TREE = os.getcwd()
-MAX_MESSAGE = 2000
-SEVERITY = ["passed", "skipped", "xfailed", "error", "failed"]
 ORDERLY_EXITS = (0, 1, 5)
 # What JUnit reports escape, because XML cannot hold it.
 NOT_XML = re.compile("[^\t\n\r\x20-\x7e\x80-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-ADDRESS = re.compile(r"\b0x[0-9a-f]{8,}")
-
-
-class Channel:
-    """Takes standard output for the report, and sends all that is printed to the log."""
-
-    def __init__(self, token: str) -> None:
-        self.token = token
-        self.descriptor = os.dup(1)
-        os.dup2(2, 1)
-        self.pid = os.getpid()
-        # Tests may have these patched when an event is due.
-        self.write, self.getpid = os.write, os.getpid
-        self.encode = json.JSONEncoder().encode
-
-    def send(self, event: str, **fields: object) -> None:
-        if self.getpid() != self.pid:
-            # A test's forked child has returned into pytest, and would run the rest again.
-            os._exit(0)
-        line = "\n" + self.token + self.encode(dict(fields, event=event)) + "\n"
-        data = line.encode("ascii")
-        while data:
-            data = data[self.write(self.descriptor, data) :]
-
-
-def valid_text(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode("utf-8")
-
-
-def tidy(message: str) -> str:
-    """Cuts a message short, and blanks what differs between two runs of one failure."""
-    return valid_text(ADDRESS.sub("0x...", message[:MAX_MESSAGE]))
 
 
 def path_of(node: Any) -> str:

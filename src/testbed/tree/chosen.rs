@@ -105,7 +105,9 @@ impl Code<'_> {
                 Some("javascript" | "typescript") => {
                     SCRIPT_TEST_NAME.is_match(name) || SCRIPT_TEST.is_match(self.text())
                 }
-                Some("rust") => file_name(parent(self.path)) == "tests",
+                Some("rust") => {
+                    file_name(parent(self.path)) == "tests" || self.text().contains("test]")
+                }
                 _ => false,
             }
     }
@@ -192,12 +194,7 @@ fn runner(
 ) -> Result<Option<&'static str>> {
     let text = |path: &str| head.get(path).map_or(Ok(String::new()), |file| file.text(repo));
     Ok(match language {
-        "python"
-            if text("tests/runtests.py")?.contains("django")
-                && head.contains("django/__init__.py") =>
-        {
-            Some("django")
-        }
+        "python" if is_djangos_runner(&text("tests/runtests.py")?, head) => Some("django"),
         "python" => Some("pytest"),
         "go" => Some("go"),
         "rust" => Some("cargo"),
@@ -207,6 +204,14 @@ fn runner(
             script_runner(&text(test)?, &manifests.collect::<Result<Vec<_>>>()?)
         }
     })
+}
+
+/// Django's own script, or one that takes its options in a project that is not set up for pytest.
+fn is_djangos_runner(script: &str, head: &Files) -> bool {
+    let uses_pytest = script.contains("pytest")
+        || ["conftest.py", "tests/conftest.py", "pytest.ini"].iter().any(|p| head.contains(p));
+    script.contains("django")
+        && (head.contains("django/__init__.py") || script.contains("--noinput") && !uses_pytest)
 }
 
 /// By what the test imports, then by the scripts and the dependencies of the nearest package.

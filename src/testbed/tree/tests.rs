@@ -471,3 +471,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_runtests_script_is_djangos_only_with_its_options_and_without_pytest() {
+    let history = History::new();
+    for (script, other, runner) in [
+        ("import django", "django/__init__.py", "django"),
+        ("import django # --noinput", "app.py", "django"),
+        ("import django # --noinput", "tests/conftest.py", "pytest"),
+        ("import django, pytest # --noinput", "app.py", "pytest"),
+        ("import django", "app.py", "pytest"),
+    ] {
+        let files = [("tests/runtests.py", script), (other, ""), ("tests/a/tests.py", "")];
+        let (base, head) = (history.commit(&files[..2]), history.commit(&files));
+        assert_eq!(history.split(&base, &head).runner, Some(runner), "{script}, {other}");
+    }
+}

@@ -2,4 +2,5 @@
 
 mod funnel;
 mod operator;
+mod repairs;
 mod server;

@@ -1,6 +1,8 @@
 //! The runners other than pytest: each takes a chain through its real tool, and meets tests that
 //! hang, exit and do not load.
 
+mod cargo;
+mod django;
 mod go;
 mod scripts;
 
@@ -61,6 +63,7 @@ fn doctor_says_what_is_there_and_how_to_get_the_rest() {
     let workspace = Workspace::new();
     let report = workspace.ok(["doctor"]).stdout;
     assert_contains(&report, &["ok       git ", "ok       sandbox ", "ok       node "]);
+    assert_contains(&report, &["ok       cargo       rustc 1."]);
     let bare = output(workspace.command().arg("doctor").env("PATH", workspace.path("none")));
     assert_contains(&bare.stdout, &["missing  git ", "apt install git", "apt install bubblewrap"]);
     assert!(!workspace.path("data").exists());

@@ -34,6 +34,13 @@ const KNOWN_MODULES: &[(&str, &str)] = &[
     ("yaml", "pyyaml"),
 ];
 
+/// Where a project with Django's runner lists what its tests can use, whatever the database.
+const DJANGO_LISTS: &[&str] = &["tests/requirements/base.txt", "tests/requirements/py3.txt"];
+
+/// Their tests need a server or a browser, and are skipped without one.
+const SERVICE_CLIENTS: &[&str] =
+    &["pylibmc", "pymemcache", "python-memcached", "pywatchman", "redis", "selenium"];
+
 /// A list of requirements: an extra, a dependency group, a file or a tox environment.
 #[derive(Default)]
 struct Group {
@@ -55,12 +62,12 @@ pub struct Declared {
     runtime: Vec<Requirement>,
     extras: BTreeMap<String, Vec<Requirement>>,
     groups: Vec<Group>,
-    /// Top-level modules that tests import and the repository does not have.
+    /// Top-level modules that tests or their runner import, and the repository does not have.
     imported: BTreeSet<String>,
 }
 
 impl Declared {
-    pub fn of(commit: &Commit, project: &Project) -> Self {
+    pub fn of(commit: &Commit, project: &Project, runner: &str) -> Self {
         let mut declared = Self {
             own_name: normalise(&project.name),
             runtime: Vec::new(),
@@ -84,6 +91,15 @@ impl Declared {
             let lines = commit.read(path);
             let requirements = declared.read_lines(commit, path, &lines, 0);
             declared.groups.push(Group { label: path.to_lowercase(), requirements });
+        }
+        if runner == "django" {
+            for path in DJANGO_LISTS.iter().filter(|path| commit.has(path)) {
+                let mut requirements = declared.read_lines(commit, path, &commit.read(path), 0);
+                requirements.retain(|listed| !SERVICE_CLIENTS.contains(&listed.name.as_str()));
+                declared.groups.push(Group { label: "tests".into(), requirements });
+            }
+        } else {
+            declared.imported.insert("pytest".into());
         }
         declared
     }
@@ -115,7 +131,7 @@ impl Declared {
 
     fn complete(&self, mut wanted: Vec<Requirement>, keep_versions: bool) -> Vec<Requirement> {
         wanted.extend(self.runtime.clone());
-        for module in self.imported.iter().map(String::as_str).chain(["pytest"]) {
+        for module in self.imported.iter().map(String::as_str) {
             let known = KNOWN_MODULES.iter().find(|(known, _)| *known == module);
             let name = known.map_or_else(|| normalise(module), |(_, name)| (*name).to_owned());
             if wanted.iter().any(|requirement| requirement.name == name) {

@@ -4,6 +4,7 @@
 //! add (see [`Project`]), and each state gets those few files beside a path to its own tree.
 
 mod declared;
+mod extensions;
 mod ini;
 mod install;
 mod interpreter;

@@ -150,7 +150,7 @@ impl Project {
     }
 }
 
-fn strings(list: Option<&toml::Value>) -> impl Iterator<Item = &str> {
+pub fn strings(list: Option<&toml::Value>) -> impl Iterator<Item = &str> {
     list.and_then(toml::Value::as_array).into_iter().flatten().filter_map(toml::Value::as_str)
 }
 
@@ -213,11 +213,4 @@ pub fn packaging_inputs(commit: &Commit) -> Vec<(String, Option<String>)> {
         }
     }
     inputs.into_iter().collect()
-}
-
-/// What `setup.py` needs in order to compile the project's extensions.
-pub fn build_requirements(commit: &Commit) -> Vec<Requirement> {
-    let pyproject: toml::Table = commit.read("pyproject.toml").parse().unwrap_or_default();
-    let declared = pyproject.get("build-system").and_then(|table| table.get("requires"));
-    strings(declared).chain(["setuptools"]).filter_map(Requirement::parse).collect()
 }

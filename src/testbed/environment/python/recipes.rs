@@ -9,6 +9,7 @@ use anyhow::Result;
 use chrono::NaiveDate;
 
 use super::declared::{Declared, locked_versions};
+use super::extensions::Extensions;
 use super::install::Installer;
 use super::interpreter::{Candidates, Interpreter};
 use super::project::{self, Project};
@@ -94,7 +95,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn try_recipes(mut self, project: &Project, interpreters: &[Interpreter]) -> Result<Inferred> {
-        let declared = Declared::of(&self.commit, project);
+        let declared = Declared::of(&self.commit, project, self.request.runner);
         let mut seen = Vec::new();
         let mut fallback = None;
         for &(packages, choice) in RECIPES {
@@ -130,7 +131,7 @@ impl Search<'_> {
         // The files of the trial may be broken themselves; the chain's own tests will tell.
         Ok(match fallback {
             Some((environment, recipe)) => {
-                Inferred::Found { environment, recipe, tried: self.tried }
+                Inferred::Doubtful { environment, recipe, tried: self.tried }
             }
             None => Inferred::NotFound { reason: "install_failed", tried: self.tried },
         })
@@ -151,17 +152,13 @@ impl Search<'_> {
             (None, Packages::Unpinned) => declared.for_tests(false),
             (None, Packages::Minimal) => declared.minimal(),
         };
-        if self.builds_extensions(project) {
-            requirements.extend(project::build_requirements(&self.commit));
+        if let Some(extensions) = Extensions::of(&self.commit, project) {
+            requirements.extend(extensions.requirements);
         }
         let added = parse(&self.custom.add);
         requirements.retain(|requirement| added.iter().all(|add| add.name != requirement.name));
         requirements.extend(added);
         requirements
-    }
-
-    fn builds_extensions(&self, project: &Project) -> bool {
-        project.has_extensions && self.commit.has("setup.py")
     }
 
     fn install(
@@ -179,10 +176,7 @@ impl Search<'_> {
             Err(why) => return Ok(Err(why)),
         };
         let installed = self.installer.install(interpreter, &lock, as_of)?;
-        let build_ext = self.builds_extensions(project).then(|| {
-            let version = shlex::try_quote(&project.version).unwrap_or_default();
-            format!("SETUPTOOLS_SCM_PRETEND_VERSION={version} python setup.py build_ext --inplace")
-        });
+        let build_ext = Extensions::of(&self.commit, project).map(|found| found.command);
         let (project, pytest) = (project.clone(), PytestConfig::of(&self.commit));
         let python = Python { python: interpreter.minor, as_of, lock, project, pytest };
         let environment = Environment {
