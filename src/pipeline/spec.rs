@@ -230,6 +230,7 @@ fn value_like(text: &str, old: Option<&Value>) -> Result<Value, &'static str> {
 }
 
 /// For each line of a file, the dotted path of the table or key that it gives, with a closing dot.
+#[derive(Clone)]
 struct Outline(Vec<Option<String>>);
 
 impl Outline {
