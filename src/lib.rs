@@ -18,6 +18,7 @@
 //! - `mine` and `forge` find chains, in git history and in GitHub, Trac and advisories.
 //! - `judge` gives verdicts and writes task statements.
 //! - `testbed` runs one state of a chain in a sandbox.
+//! - `image` builds container images of a state's environment.
 //! - `eval` runs and grades agents.
 //! - `publish` exports, imports and reports.
 //!
@@ -31,6 +32,7 @@ mod error;
 mod eval;
 mod forge;
 mod http;
+mod image;
 mod judge;
 mod layout;
 mod mine;

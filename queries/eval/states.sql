@@ -11,6 +11,7 @@ SELECT
     CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN overlay_form END AS overlay_form,
     CASE WHEN state = 'own' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
     environment, runner, round AS attempt, clone_path, synthetic,
+    {% if base_image is defined %}image,{% endif %}
     -- If `kept_tests` break, the human's commit is run to see whether the patch is to blame.
     -- In a self-check, it is a finding about the instance.
     CASE WHEN (state = 'own' OR start = 'pr2_base') AND round IS NULL THEN kept_tests END AS kept_tests,

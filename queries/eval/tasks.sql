@@ -21,6 +21,9 @@ SELECT
          WHEN start = 'pr2_base' THEN pr2_base_sha
          ELSE pr1_base_sha END AS start_sha,
     CASE WHEN start = 'pr2_base' THEN pr2_environment ELSE pr1_environment END AS environment,
+    -- Only an image that Foresight has built can be graded in, and it holds PR1's environment.
+    CASE WHEN run_helper = '/opt/foresight/run_state.sh' AND (start <> 'pr2_base' OR pr2_environment = pr1_environment)
+         THEN docker_image END AS image,
     CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END AS statement,
     CASE WHEN is_transplant THEN ported_patch
          WHEN source = 'empty' THEN ''

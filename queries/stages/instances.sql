@@ -15,6 +15,7 @@
   "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
   "p2p_excluded_gold_fail", "fairness_judges", "leaked_names", "cve_ids", "ghsa_ids",
 ] -%}
+{% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 WITH
 -- A mined chain that an imported split also has is reused: it keeps its published statements, so
 -- that earlier results still hold for it, and with them the verdicts on them. Its other labels
@@ -58,10 +59,19 @@ chosen AS (
   SELECT * FROM mined_instances WHERE NOT gradeable AND instance_id NOT IN (SELECT instance_id FROM imported_instances)
 ),
 judged_again AS (
-  SELECT c.*, c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for, old.splits AS exported_in
+  SELECT
+    c.* REPLACE (
+      {% for column in image_columns -%}
+      coalesce(built.{{ column | identifier }}, c.{{ column | identifier }}) AS {{ column | identifier }}{% if not loop.last %},{% endif %}
+      {% endfor -%}
+    ),
+    c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for, old.splits AS exported_in
   FROM chosen c
   LEFT JOIN (SELECT instance_id, min(reason) AS reason FROM excluded_instances GROUP BY 1) x ON x.instance_id = c.instance_id
   LEFT JOIN exported_instances old ON old.instance_id = c.instance_id
+  -- Images of other commits or environments are not this row's.
+  LEFT JOIN instance_images built ON built.instance_id = c.instance_id AND built.base_commit = c.base_commit
+    AND built.pr1_environment = c.pr1_environment AND coalesce(built.pr2_environment, '') = coalesce(c.pr2_environment, '')
 )
 SELECT * EXCLUDE (stands, struck_for, exported_in) REPLACE (
   {% for column in lists %}coalesce({{ column | identifier }}, {{ [] }}) AS {{ column | identifier }},

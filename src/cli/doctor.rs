@@ -21,7 +21,13 @@ struct Check {
 
 pub fn execute(global: &Global) -> Result<()> {
     let (store_dir, cache_dir) = (global.store.clone(), global.cache_dir()?);
-    let checks = checks(&Context { store_dir, cache_dir, jobs: 1, allow_unsandboxed: false });
+    let checks = checks(&Context {
+        store_dir,
+        cache_dir,
+        jobs: 1,
+        allow_unsandboxed: false,
+        containers: None,
+    });
     let mut out = std::io::stdout().lock();
     for Check { name, needed_for, found, install } in checks {
         match found {
@@ -76,6 +82,13 @@ fn checks(context: &Context) -> Vec<Check> {
             "downloading the Go or Node.js of a commit's time",
             conda().map(|path| path.display().to_string()).ok_or("not found".to_owned()),
             "bash <(curl -L https://micro.mamba.pm/install.sh)",
+        ),
+        program("podman", "`images`, and --engine podman", "sudo apt install podman"),
+        program("docker", "--engine docker only", "sudo apt install docker.io"),
+        program(
+            "apptainer",
+            "--engine apptainer only",
+            "micromamba install -c conda-forge apptainer",
         ),
     ]
 }

@@ -5,12 +5,14 @@ mod diff;
 mod doctor;
 mod eval;
 mod export;
+mod images;
 mod import;
 mod init;
 mod plan;
 mod publish;
 mod report;
 mod run;
+mod run_state;
 mod scores;
 mod selfcheck;
 mod shell;
@@ -26,13 +28,14 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cache::InUse;
-use crate::error::Problem;
+use crate::error::{Problem, usage};
 use crate::pipeline::RunOptions;
 use crate::pipeline::cluster::{self, Slurm};
-use crate::pipeline::operator::Context;
+use crate::pipeline::operator::{Containers, Context, Engine};
 use crate::pipeline::project::Project;
 use crate::sql::output::printable;
 use crate::store::Store;
+use crate::testbed::sandbox::{check_image_name, default_base_image};
 
 /// Builds and runs the anticipation-gap benchmark: does a coding agent foresee the edge case that
 /// a human missed?
@@ -76,7 +79,7 @@ pub struct Global {
 }
 
 /// Flags of every command that runs repository code.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Workers {
     /// How many jobs run at once [default: the number of cores]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -84,12 +87,43 @@ pub struct Workers {
     /// Where no sandbox works, run installs and tests of real repositories unconfined
     #[arg(long)]
     no_sandbox: bool,
+    /// Run installs and tests in containers, not in bubblewrap
+    #[arg(long, value_enum, env = "FORESIGHT_ENGINE")]
+    engine: Option<Engine>,
+    /// Their image, unless an instance has its own; for Apptainer also a directory or a SIF file
+    /// [default: buildpack-deps, of this machine's Debian or Ubuntu]
+    #[arg(long, value_name = "IMAGE", env = "FORESIGHT_BASE_IMAGE")]
+    base_image: Option<String>,
     /// Try again the rows that failed in earlier runs
     #[arg(long)]
     retry_failed: bool,
     /// Run tests and agents as Slurm job arrays, with the settings of pipelines/slurm.toml or FILE
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
     slurm: Option<Option<PathBuf>>,
+}
+
+impl Workers {
+    fn containers(&self) -> Result<Option<Containers>> {
+        let Some(engine) = self.engine else {
+            let is_given =
+                self.base_image.is_some() && std::env::var_os("FORESIGHT_BASE_IMAGE").is_none();
+            let unused = || usage("--base-image belongs to a container engine", "add --engine");
+            return if is_given { Err(unused()) } else { Ok(None) };
+        };
+        engine.command()?;
+        let name = self.base_image.clone().unwrap_or_else(default_base_image);
+        let is_path =
+            engine == Engine::Apptainer && (name.starts_with(['/', '.']) || name.ends_with(".sif"));
+        let base_image = if is_path {
+            let missing = |error| {
+                usage(format!("--base-image {name}: {error}"), "name a directory or a SIF file")
+            };
+            std::fs::canonicalize(&name).map_err(missing)?.display().to_string()
+        } else {
+            check_image_name(&name).map(|()| name)?
+        };
+        Ok(Some(Containers { engine, base_image }))
+    }
 }
 
 #[derive(Subcommand)]
@@ -121,6 +155,14 @@ enum Command {
     Report(report::Args),
     /// Write the instances as a Hugging Face dataset, or as Harbor tasks
     Export(export::Args),
+    /// Write the Dockerfiles of the instances' images, build and check them, and push them
+    Images(images::Args),
+    /// Makes one state in an image's /testbed, and runs its tests
+    #[command(
+        hide = true,
+        override_usage = "run_state.sh [OPTIONS] <CHECKOUT_SHA|-> <OVERLAY_SHA|-> <JUNIT_OUT> <TEST_FILES>..."
+    )]
+    RunState(run_state::Args),
     /// Read a dataset's instances into the store, to query and grade
     Import(import::Args),
     /// Export to the Hugging Face Hub, in one commit
@@ -175,6 +217,7 @@ impl Global {
             cache_dir: self.cache_dir()?,
             jobs: workers.jobs.map_or_else(cores, usize::from),
             allow_unsandboxed: workers.no_sandbox,
+            containers: workers.containers()?,
         })
     }
 }
@@ -194,6 +237,8 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Bridge(args) => bridge::execute(&args),
         Command::Report(args) => report::execute(&global, &args),
         Command::Export(args) => export::execute(&global, &args),
+        Command::Images(args) => images::execute(&global, &args),
+        Command::RunState(args) => run_state::execute(&args),
         Command::Import(args) => import::execute(&global, &args),
         Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),

@@ -57,6 +57,7 @@ impl Args {
         if let Some(limit) = self.limit {
             spec.set_param("limit", limit);
         }
+        spec.set_containers(self.workers.containers()?.as_ref());
         self.sets.iter().try_for_each(|assignment| spec.set(assignment))?;
         Pipeline::build(project, &spec, &crate::registry())
     }

@@ -103,6 +103,7 @@ impl Grader {
     ) -> Result<Self> {
         let mut spec = Spec::load(&project, "pipelines/eval.toml")?;
         spec.set_param("agent", serde_json::to_value(&agent)?);
+        spec.set_containers(options.context.containers.as_ref());
         sets.iter().try_for_each(|assignment| spec.set(assignment))?;
         let pipeline = Pipeline::build(project, &spec, &crate::registry())?;
         Ok(Self { pipeline, options, agent, sets: sets.to_vec() })

@@ -24,6 +24,24 @@ pub struct Context {
     pub jobs: usize,
     /// The user accepts that repository code runs unconfined where no sandbox is at hand.
     pub allow_unsandboxed: bool,
+    /// What repository code runs in, if not the local sandbox.
+    pub containers: Option<Containers>,
+}
+
+/// Operators that use these also find the base image in the parameter `base_image`, for their keys.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Containers {
+    pub engine: Engine,
+    pub base_image: String,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+pub enum Engine {
+    Podman,
+    Docker,
+    Apptainer,
 }
 
 /// What became of one row. A failure is an `Err` instead: it is retried, and never an answer.

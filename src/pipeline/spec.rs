@@ -54,6 +54,13 @@ impl Spec {
         self.added_params.retain(|added| added != name);
     }
 
+    /// Lets operators and queries see the parameter `base_image`, if work runs in containers.
+    pub fn set_containers(&mut self, containers: Option<&super::operator::Containers>) {
+        if let Some(containers) = containers {
+            self.set_param("base_image", containers.base_image.clone());
+        }
+    }
+
     /// Applies `STAGE.KEY=VALUE`. A key that the stage lacks but `[params]` has is set there.
     pub fn set(&mut self, assignment: &str) -> Result<()> {
         let bad =

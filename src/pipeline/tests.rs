@@ -94,7 +94,8 @@ impl Bench {
         registry.operator("scale", |settings| Ok(Box::new(settings.parse::<Scale>()?)));
         let pipeline = Pipeline::build(project, &spec, &registry).unwrap();
         let (store_dir, cache_dir) = (self.store().dir().to_owned(), self.0.path().to_owned());
-        let context = Context { store_dir, cache_dir, jobs: 3, allow_unsandboxed: false };
+        let context =
+            Context { store_dir, cache_dir, jobs: 3, allow_unsandboxed: false, containers: None };
         let mut transaction = self.store().begin().unwrap();
         let options = RunOptions { context, until: None, retry_failed, slurm: None };
         let reports = super::run(&pipeline, &mut transaction, &options).unwrap();

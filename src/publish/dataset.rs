@@ -148,6 +148,8 @@ fn eval_script(row: &Row) -> Result<String> {
         "eval_script.sh",
         &json!({
             "runner": row.get("runner"),
+            "run_helper": crate::image::RUN_HELPER,
+            "has_image": super::images::own_image(row).is_some(),
             "repo_path": row.get("repo_path"),
             "files": row.get("pr1_test_files"),
             "test_patch": patch.strip_suffix('\n').unwrap_or(patch),

@@ -2,6 +2,7 @@
 //!
 //! A task carries its checkout, so it builds with no access to the repository and has no history in
 //! which to find PR2. Its tests are two overlays, cut from the very trees that `eval` grades in.
+//! The task of an instance that has an image is that image, and its tests are the image's states.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,9 +14,12 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::images::own_image;
 use super::split::Splits;
 use super::{listed, templates};
 use crate::error::problem;
+use crate::image::states::Chain;
+use crate::image::{RUN_HELPER, junit};
 use crate::layout::Layout;
 use crate::sql::Query;
 use crate::table::{Row, from_row};
@@ -33,8 +37,6 @@ struct Instance {
     pr2_base_sha: String,
     pr2_head_sha: String,
     overlay_form: Option<String>,
-    problem_statement: String,
-    patch: String,
     pr1_environment: String,
     pr1_test_files: Vec<String>,
     anticipation_test_files: Vec<String>,
@@ -51,6 +53,11 @@ struct Overlay<'a> {
 /// A hash of each file's kind and content, by path.
 type Listing = BTreeMap<String, blake3::Hash>;
 
+/// Texts by their paths in a task.
+type Texts = Vec<(String, String)>;
+
+const SETS: [&str; 3] = ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"];
+
 /// Writes the tasks, and says how many.
 pub fn write(splits: &Splits, dir: &Path) -> Result<usize> {
     let rows: Vec<Row> =
@@ -62,7 +69,7 @@ pub fn write(splits: &Splits, dir: &Path) -> Result<usize> {
     };
     let left_out = listed(unfit.iter().map(line));
     if rows.is_empty() {
-        let hint = "Harbor tasks are made of pytest instances; `foresight import --check` readies imported ones";
+        let hint = "`foresight images` builds images, and `foresight import --check` readies imported rows";
         return Err(problem(format!("no instance can be a Harbor task{left_out}"), hint));
     } else if !unfit.is_empty() {
         eprintln!("warning: {} instance(s) are left out:{left_out}", unfit.len());
@@ -88,7 +95,14 @@ pub fn write(splits: &Splits, dir: &Path) -> Result<usize> {
     }
     let staging = tempfile::tempdir_in(dir).map_err(cannot_write)?;
     rows.par_iter().zip(&ids).try_for_each(|(row, id)| {
-        write_task(row, &staging.path().join(id)).with_context(|| format!("the task {id}"))
+        let task = staging.path().join(id);
+        let files = match own_image(row) {
+            Some(image) => files_with_image(row, image, &task),
+            None => files_with_checkout(row, &task),
+        };
+        files
+            .and_then(|files| write_task(row, files, &task))
+            .with_context(|| format!("the task {id}"))
     })?;
     for old in fs::read_dir(dir)?.flatten().map(|entry| entry.path()).filter(|task| is_ours(task)) {
         fs::remove_dir_all(old)?;
@@ -98,11 +112,49 @@ pub fn write(splits: &Splits, dir: &Path) -> Result<usize> {
 }
 
 fn obstacle(row: &Row) -> Option<&str> {
-    let other_runner = (row["runner"] != "pytest").then_some("its runner is not pytest");
+    let other_runner = (row["runner"] != "pytest" && own_image(row).is_none())
+        .then_some("it has no image, and its runner is not pytest");
     row["not_ready"].as_str().or(other_runner)
 }
 
-fn write_task(row: &Row, task: &Path) -> Result<()> {
+fn write_task(row: &Row, mut files: Texts, task: &Path) -> Result<()> {
+    let variables = json!({"mark": MARK, "instance": row});
+    files.extend([
+        (
+            "instruction.md".into(),
+            format!("{}\n", super::text_of(row, "problem_statement").trim_end()),
+        ),
+        ("solution/gold.patch".into(), super::text_of(row, "patch").to_owned()),
+        ("solution/solve.sh".into(), templates::render("solve.sh", &variables)?),
+        ("task.toml".into(), templates::render("task.toml", &variables)?),
+    ]);
+    for (path, text) in files {
+        super::dataset::write_file(&task.join(&path), text.as_bytes())?;
+        if path.ends_with(".sh") {
+            fs::set_permissions(task.join(path), fs::Permissions::from_mode(0o755))?;
+        }
+    }
+    Ok(())
+}
+
+/// Also writes the states in `task`.
+fn files_with_image(row: &Row, image: &str, task: &Path) -> Result<Texts> {
+    let clone = Path::new(super::text_of(row, "clone_path"));
+    from_row::<Chain>(row)?.write(clone, &task.join("tests/states"))?;
+    let variables = json!({"instance": row, "run_helper": RUN_HELPER});
+    let mut files = vec![
+        ("environment/Dockerfile".into(), format!("FROM {image}\n")),
+        ("tests/test.sh".into(), templates::render("test_in_image.sh", &variables)?),
+    ];
+    for set in SETS {
+        let ids = row[set].as_array().into_iter().flatten().filter_map(|id| id.as_str());
+        files.push((format!("tests/{set}"), ids.map(|id| junit::line(id, true)).collect()));
+    }
+    Ok(files)
+}
+
+/// Also writes the checkout and the overlays in `task`.
+fn files_with_checkout(row: &Row, task: &Path) -> Result<Texts> {
     let instance: Instance = from_row(row)?;
     let environment = crate::testbed::environment::Environment::parse(&instance.pr1_environment)?;
     let scratch = tempfile::tempdir()?;
@@ -138,41 +190,25 @@ fn write_task(row: &Row, task: &Path) -> Result<()> {
         }
         plan.insert(name.to_owned(), json!(overlay));
     }
-    for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] {
+    for set in SETS {
         plan.insert(set.to_owned(), row[set].clone());
     }
 
     let variables = json!({
-        "mark": MARK,
-        "instance": row,
         "image": format!("python:{}", environment.interpreter().trim_start_matches("python ")),
         "install_cmd": environment.install_cmd(),
         "build": environment.build,
         "variables": environment.variables,
     });
     let mut files = vec![
-        ("instruction.md", format!("{}\n", instance.problem_statement.trim_end())),
-        ("solution/gold.patch", instance.patch),
-        ("tests/plan.json", serde_json::to_string_pretty(&plan)? + "\n"),
-        ("tests/grade.py", include_str!("templates/grade.py").to_owned()),
-        ("tests/outcomes.py", templates::OUTCOMES.to_owned()),
+        ("tests/plan.json".into(), serde_json::to_string_pretty(&plan)? + "\n"),
+        ("tests/grade.py".into(), include_str!("templates/grade.py").to_owned()),
+        ("tests/outcomes.py".into(), templates::OUTCOMES.to_owned()),
     ];
-    for path in [
-        "task.toml",
-        "environment/Dockerfile",
-        "environment/setup.sh",
-        "solution/solve.sh",
-        "tests/test.sh",
-    ] {
-        files.push((path, templates::render(crate::layout::file_name(path), &variables)?));
+    for path in ["environment/Dockerfile", "environment/setup.sh", "tests/test.sh"] {
+        files.push((path.into(), templates::render(crate::layout::file_name(path), &variables)?));
     }
-    for (path, text) in files {
-        super::dataset::write_file(&task.join(path), text.as_bytes())?;
-        if path.ends_with(".sh") {
-            fs::set_permissions(task.join(path), fs::Permissions::from_mode(0o755))?;
-        }
-    }
-    Ok(())
+    Ok(files)
 }
 
 fn build(instance: &Instance, spec: &TreeSpec, dest: &Path) -> Result<Listing> {

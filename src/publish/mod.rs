@@ -7,6 +7,7 @@ pub mod dataset;
 mod git;
 pub mod harbor;
 pub mod hub;
+pub mod images;
 pub mod import;
 mod recorded;
 pub mod release;

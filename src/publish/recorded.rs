@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::columns;
+use super::images::{self, IMAGES};
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
 use crate::pipeline::project::Project;
 use crate::sql::{Session, template};
@@ -32,7 +33,8 @@ impl Recorded {
 
     fn copies(&self, snapshot: &Snapshot) -> Result<Vec<Table>> {
         let is_checked = snapshot.has(CHECKED) && !snapshot.stale().contains_key(CHECKED);
-        let originals = [if is_checked { CHECKED } else { IMPORTED }, EXPORTED, "exclusions"];
+        let originals =
+            [if is_checked { CHECKED } else { IMPORTED }, EXPORTED, "exclusions", IMAGES];
         let copy = |(original, (_, fields))| read_or_empty(snapshot, original, fields);
         originals.into_iter().zip(self.tables()).map(copy).collect()
     }
@@ -44,6 +46,7 @@ impl Source for Recorded {
             ("imported_instances", columns::fields()),
             ("exported_instances", columns::fields()),
             ("excluded_instances", ["instance_id", "reason", "detail"].map(text).into()),
+            ("instance_images", images::fields()),
         ]
     }
 

@@ -8,13 +8,14 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind};
 
 pub const OUTCOMES: &str = include_str!("templates/outcomes.py");
 
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("card.md", include_str!("templates/card.md.jinja")),
     ("eval_script.sh", include_str!("templates/eval_script.sh.jinja")),
     ("task.toml", include_str!("templates/task.toml.jinja")),
     ("Dockerfile", include_str!("templates/Dockerfile.jinja")),
     ("setup.sh", include_str!("templates/setup.sh.jinja")),
     ("solve.sh", include_str!("templates/solve.sh.jinja")),
+    ("test_in_image.sh", include_str!("templates/test_in_image.sh.jinja")),
     ("test.sh", include_str!("templates/test.sh.jinja")),
 ];
 

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
+use super::baked::{Baked, Unpacked};
 use super::environment::Environment;
-use super::files::{create_log, last_lines, scratch};
+use super::files::{create_log, last_lines, remove, scratch};
 use super::runners::{self, Report, Runner, Session, StateStatus};
-use super::sandbox::{Command, Sandbox};
+use super::sandbox::{Command, Sandbox, TREE};
 use super::tree::{self, Built, TreeSpec};
 use super::{digest, platform};
 use crate::pipeline::operator::Context;
@@ -23,6 +24,9 @@ pub struct Job {
     /// Tells repeats of one state apart.
     pub attempt: i64,
     pub limits: JobLimits,
+    /// A tier 3 image that holds the environment; the sandbox is then that image's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -38,6 +42,16 @@ pub struct JobLimits {
 impl Default for JobLimits {
     fn default() -> Self {
         Self { test_timeout: 120, timeout: 1200, memory_mb: 4096 }
+    }
+}
+
+impl JobLimits {
+    /// A command in `tree` that has the limits of a whole state.
+    fn command(self, tree: &Path) -> Command {
+        let mut command = Command::new(Vec::<String>::new(), tree);
+        command.limits.time = Duration::from_secs(self.timeout.into());
+        command.limits.memory_bytes = u64::from(self.memory_mb) << 20;
+        command
     }
 }
 
@@ -119,14 +133,42 @@ impl Job {
         log: &mut dyn Write,
     ) -> Result<Report> {
         let Session { sandbox, tree, scratch, .. } = *session;
-        let mut command = Command::new(Vec::<String>::new(), tree);
-        command.limits.time = Duration::from_secs(self.limits.timeout.into());
-        command.limits.memory_bytes = u64::from(self.limits.memory_mb) << 20;
+        let mut command = self.limits.command(tree);
         command.hide(clone);
-        let ready = self.environment.provide(sandbox, context)?;
-        ready.activate(sandbox, tree, scratch, &mut command)?;
+        if let Some(image) = &self.image {
+            let unpacked = Unpacked::of(image, &self.environment, sandbox, context)?;
+            unpacked.activate(tree, scratch, &mut command)?;
+        } else {
+            let ready = self.environment.provide(sandbox, context)?;
+            ready.activate(sandbox, tree, scratch, &mut command)?;
+        }
         build_and_test(session, &command, log)
     }
+}
+
+/// Runs those of `files` that the tree has, in a process that is inside the image of `baked`.
+pub fn test_in_image(
+    baked: &Baked,
+    files: &[String],
+    limits: JobLimits,
+    scratch: &Path,
+    log: &mut dyn Write,
+) -> Result<Report> {
+    let (tree, sandbox) = (Path::new(TREE), &Sandbox::unconfined());
+    let runner = runners::named(&baked.runner)
+        .with_context(|| format!("there is no test runner `{}`", baked.runner))?;
+    let (files, missing): (Vec<String>, Vec<String>) =
+        files.iter().cloned().partition(|file| tree.join(file).is_file());
+    missing.iter().try_for_each(|file| writeln!(log, "[not run: {file} is no file of {TREE}]"))?;
+    let left_over = baked.writable.iter().flat_map(std::fs::read_dir).flatten().flatten();
+    left_over.for_each(|entry| remove(&entry.path()));
+    let mut command = limits.command(tree);
+    baked.activate(tree, scratch, &std::env::temp_dir().join("foresight-caches"), &mut command)?;
+    let (environment, files, collect_only) = (&baked.environment, &files[..], false);
+    let test_timeout = Duration::from_secs(limits.test_timeout.into());
+    let session =
+        Session { runner, sandbox, environment, tree, scratch, files, test_timeout, collect_only };
+    build_and_test(&session, &command, log)
 }
 
 /// Runs the environment's build step, if it has one, and then the tests.

@@ -5,6 +5,7 @@
 //! [`job::Job`] into a [`job::JobResult`]. Three things vary, each in one place: the ecosystem
 //! ([`environment`]), the test runner ([`runners`]) and where a command runs ([`sandbox`]).
 
+pub mod baked;
 pub mod environment;
 mod files;
 mod job;
@@ -14,6 +15,7 @@ pub mod sandbox;
 pub mod tree;
 
 pub use files::{last_lines, remove, scratch};
+pub use job::{JobLimits, test_in_image};
 pub use operators::RunTests;
 
 use crate::pipeline::operator::Registry;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::baked::Unpacked;
 use super::environment::{self, Environment, Inferred, Override, Request};
 use super::files::create_log;
 use super::job::{Job, JobLimits};
@@ -21,11 +22,26 @@ use crate::table::{Row, from_row};
 const UNKEYED: &[&str] = &["clone_path", "synthetic"];
 
 fn sandbox_for(row: &Row, context: &Context) -> Result<Sandbox> {
-    Sandbox::choose(context, row.get("synthetic") == Some(&Value::Bool(true)))
+    match image_of(row) {
+        Some(image) => Sandbox::in_image(image, context),
+        None => Sandbox::choose(context, row.get("synthetic") == Some(&Value::Bool(true))),
+    }
+}
+
+fn image_of(row: &Row) -> Option<&str> {
+    row.get("image")?.as_str()
+}
+
+/// Results from containers are kept apart from those of the local sandbox, and of other bases.
+fn with_base_image(fingerprint: &Value, base_image: Option<&str>) -> String {
+    format!("{fingerprint}{}", base_image.unwrap_or_default())
 }
 
 fn check_sandbox(rows: &[&Row], context: &Context) -> Result<()> {
-    rows.iter().try_for_each(|row| sandbox_for(row, context).map(drop))
+    // An image that cannot be had costs only its own rows.
+    rows.iter()
+        .filter(|row| image_of(row).is_none())
+        .try_for_each(|row| sandbox_for(row, context).map(drop))
 }
 
 /// The stage's keys, with the pipeline's `[params]` standing in for those of `shared` that it lacks.
@@ -49,11 +65,17 @@ pub struct InferEnvironment {
     /// Seconds for each step of an install.
     install_timeout: u32,
     recipes: Vec<Override>,
+    #[serde(skip)]
+    base_image: Option<String>,
 }
 
 impl Default for InferEnvironment {
     fn default() -> Self {
-        Self { install_timeout: environment::INSTALL_TIMEOUT, recipes: Vec::new() }
+        Self {
+            install_timeout: environment::INSTALL_TIMEOUT,
+            recipes: Vec::new(),
+            base_image: None,
+        }
     }
 }
 
@@ -62,13 +84,14 @@ impl InferEnvironment {
         let operator: Self = parse_with_params(settings, &["install_timeout", "recipes"])?;
         check_positive(&[("install_timeout", operator.install_timeout)])?;
         operator.recipes.iter().try_for_each(Override::check)?;
-        Ok(Box::new(operator))
+        Ok(Box::new(Self { base_image: settings.param("base_image")?, ..operator }))
     }
 }
 
 impl Operator for InferEnvironment {
     fn fingerprint(&self) -> String {
-        json!([1, platform(), self.install_timeout, self.recipes]).to_string()
+        let own = json!([1, platform(), self.install_timeout, self.recipes]);
+        with_base_image(&own, self.base_image.as_deref())
     }
 
     fn required(&self) -> Vec<String> {
@@ -135,9 +158,15 @@ impl Operator for InferEnvironment {
 
 pub struct RunTests {
     limits: JobLimits,
+    base_image: Option<String>,
 }
 
 impl RunTests {
+    /// For use outside a pipeline.
+    pub fn within(limits: JobLimits) -> Self {
+        Self { limits, base_image: None }
+    }
+
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
         let limits: JobLimits =
             parse_with_params(settings, &["test_timeout", "timeout", "memory_mb"])?;
@@ -146,13 +175,13 @@ impl RunTests {
             ("timeout", limits.timeout),
             ("memory_mb", limits.memory_mb),
         ])?;
-        Ok(Box::new(Self { limits }))
+        Ok(Box::new(Self { limits, base_image: settings.param("base_image")? }))
     }
 }
 
 impl Operator for RunTests {
     fn fingerprint(&self) -> String {
-        json!([1, platform(), self.limits]).to_string()
+        with_base_image(&json!([1, platform(), self.limits]), self.base_image.as_deref())
     }
 
     fn required(&self) -> Vec<String> {
@@ -183,7 +212,11 @@ impl Operator for RunTests {
 
     fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
         let environment = Environment::parse(row["environment"].as_str().unwrap_or_default())?;
-        environment.provide(&sandbox_for(row, context)?, context).map(drop)
+        let sandbox = sandbox_for(row, context)?;
+        match image_of(row) {
+            Some(image) => Unpacked::of(image, &environment, &sandbox, context).map(drop),
+            None => environment.provide(&sandbox, context).map(drop),
+        }
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
@@ -201,6 +234,7 @@ impl Operator for RunTests {
             runner: input.runner,
             attempt: input.attempt.unwrap_or(1),
             limits: self.limits,
+            image: image_of(row).map(String::from),
         };
         Outcome::done(&job.run(&input.clone_path, &sandbox_for(row, context)?, context)?)
     }

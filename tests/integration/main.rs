@@ -8,6 +8,7 @@ mod eval;
 mod faults;
 mod forge;
 mod funnel;
+mod images;
 mod judges;
 mod mining;
 mod publish;

@@ -22,6 +22,7 @@ use self::output::Usage;
 use self::program::Program;
 use self::secrets::Secrets;
 use self::view::View;
+pub use self::workspace::changes_in;
 use self::workspace::{Diff, Workspace};
 use crate::error::{problem, usage};
 use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
@@ -134,6 +135,11 @@ fn prompt(project: &Project, name: &str) -> Result<String> {
     Ok(text.trim_end().to_owned())
 }
 
+/// An agent is made of this machine's programs, which a container lacks.
+fn local(context: &Context) -> Context {
+    Context { containers: None, ..context.clone() }
+}
+
 impl Operator for RunAgent {
     fn fingerprint(&self) -> String {
         let Some(Launcher { agent, prompts, memory_mb, program, .. }) = &self.0 else {
@@ -167,7 +173,7 @@ impl Operator for RunAgent {
         for row in rows {
             launcher.view(&from_row(row)?, context)?;
         }
-        if !Sandbox::choose(context, false)?.is_confined() {
+        if !Sandbox::choose(&local(context), false)?.is_confined() {
             eprintln!(
                 "warning: without a sandbox, the agent can read the answers and reach any host"
             );
@@ -192,7 +198,7 @@ impl Operator for RunAgent {
             "logs/agents/{}",
             &blake3::hash(identity.to_string().as_bytes()).to_hex()[..20]
         );
-        self.launcher()?.solve(&task, &log, context)
+        self.launcher()?.solve(&task, &log, &local(context))
     }
 
     fn concurrency(&self, context: &Context) -> usize {

@@ -181,6 +181,13 @@ impl Workspace {
     }
 }
 
+/// The patch that turns the commit `sha` into what `tree` holds, unless it is too large.
+pub fn changes_in(tree: &Path, clone: &Path, sha: &str, scratch: &Path) -> Result<Option<String>> {
+    let created = Workspace::create(clone, sha, scratch)?;
+    let workspace = Workspace { tree: tree.to_owned(), given: created.base.clone(), ..created };
+    Ok(workspace.diff(&Secrets::from_environment(&[])?)?.patch)
+}
+
 fn read(entry: &DirEntry) -> std::io::Result<(i32, Vec<u8>)> {
     if entry.file_type().is_symlink() {
         return Ok((0o120000, fs::read_link(entry.path())?.into_os_string().into_vec()));

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::image::RUN_HELPER;
 use crate::mine::address::{self, Location};
 use crate::pipeline::operator::Context;
 use crate::pipeline::project::Project;
@@ -65,13 +66,17 @@ pub fn check_imported(
         repo: String,
         repo_url: Option<String>,
         was_checked: bool,
+        image: Option<String>,
     }
     let snapshot = transaction.snapshot();
     if !snapshot.has(IMPORTED) {
         return Ok(());
     }
-    let query = "SELECT instance_id, repo, repo_url, not_ready IS DISTINCT FROM 'not_checked' AS was_checked
-        FROM instances WHERE imported AND gradeable";
+    let query = format!(
+        "SELECT instance_id, repo, repo_url, not_ready IS DISTINCT FROM 'not_checked' AS was_checked,
+                CASE WHEN run_helper = '{RUN_HELPER}' THEN docker_image END AS image
+         FROM instances WHERE imported AND gradeable"
+    );
     let mut rows: Vec<Imported> =
         Session::over(snapshot)?.rows(&Query::new("imported rows", query))?;
     let is_asked = |row: &Imported| ids.contains(&row.instance_id.as_str());
@@ -83,7 +88,8 @@ pub fn check_imported(
     let mut sources = sources_in(snapshot, "repositories")?;
     sources.extend(sources_in(snapshot, SOURCES)?);
     let (mut clones, mut to_check) = (BTreeMap::new(), Vec::new());
-    for Imported { instance_id, repo, repo_url, .. } in &rows {
+    for Imported { instance_id, repo, repo_url, image, .. } in &rows {
+        let image = image.as_ref().filter(|_| options.context.containers.is_some());
         let clone = clones.entry(repo).or_insert_with(|| {
             let named = sources.get(&repo.to_lowercase()).map(String::as_str);
             obtain(repo, named, repo_url.as_deref(), &options.context).inspect_err(|error| {
@@ -92,15 +98,16 @@ pub fn check_imported(
         });
         to_check.push(match clone {
             Ok(clone) => {
-                json!({"instance_id": instance_id, "clone_path": clone.path, "tip": clone.tip})
+                json!({"instance_id": instance_id, "clone_path": clone.path, "tip": clone.tip, "image": image})
             }
             Err(error) => json!({"instance_id": instance_id, "error": format!("{error:#}")}),
         });
     }
-    let columns = ["instance_id", "clone_path", "tip", "error"].map(text).into();
+    let columns = ["instance_id", "clone_path", "tip", "image", "error"].map(text).into();
     transaction.put("imports_to_check", OWNER, &Table::from_rows(columns, &to_check)?)?;
 
-    let spec = Spec::load(project, "pipelines/import.toml")?;
+    let mut spec = Spec::load(project, "pipelines/import.toml")?;
+    spec.set_containers(options.context.containers.as_ref());
     let pipeline = Pipeline::build(project.clone(), &spec, &crate::registry())?;
     pipeline::run(&pipeline, transaction, options)?;
     recorded::refresh_instances(project, transaction)

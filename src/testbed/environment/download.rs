@@ -47,7 +47,9 @@ pub struct Downloader<'a> {
 /// Where all that is installed for `repo` is kept.
 pub fn repository_folder(repo: &str, context: &Context) -> Result<PathBuf> {
     let readable: String = repo.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
-    let name = format!("environments/{readable}-{}", digest(&repo));
+    // What is compiled in one base image may not run outside it.
+    let base_image = context.containers.as_ref().map_or("", |chosen| &chosen.base_image);
+    let name = format!("environments/{readable}-{}", digest(&format!("{repo}{base_image}")));
     Ok(std::path::absolute(context.cache_dir.join(name))?)
 }
 

@@ -12,7 +12,7 @@ use anyhow::Result;
 use crate::error::problem;
 use crate::pipeline::operator::Context;
 use crate::testbed::files::{lock, remove};
-use crate::testbed::sandbox::Command;
+use crate::testbed::sandbox::{Command, is_of_the_system};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tool {
@@ -69,6 +69,7 @@ impl Tool {
         let programs = on_path.chain(prefixes.iter().map(|p| p.join("bin").join(self.program())));
         let mut found: Vec<Toolchain> =
             programs.filter(|path| path.exists()).filter_map(|path| self.probe(path)).collect();
+        found.retain(|found| context.containers.is_none() || !is_of_the_system(&found.root));
         found.sort_by_key(|toolchain| std::cmp::Reverse(toolchain.series));
         found.dedup_by_key(|toolchain| toolchain.series);
         found
@@ -159,8 +160,13 @@ impl Toolchain {
             Tool::Go => vec![self.root.clone()],
             Tool::Node => ["bin", "lib"].map(|part| self.root.join(part)).into(),
         };
-        for part in parts.iter().filter(|part| part.exists() && !part.starts_with("/usr")) {
+        for part in parts.iter().filter(|part| part.exists() && !is_of_the_system(&self.root)) {
             command.read_only(part, part);
+            // A package that is installed for all projects could be a later release of this one.
+            let packages = fs::read_dir(part.join("node_modules")).into_iter().flatten().flatten();
+            packages
+                .filter(|package| package.file_name() != "npm")
+                .for_each(|package| command.hide(package.path()));
         }
         command.prepend_path(&self.root.join("bin"));
     }

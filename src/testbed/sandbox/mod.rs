@@ -1,6 +1,8 @@
 //! Where untrusted commands run. A [`Command`] says what it may reach; a [`Sandbox`] enforces it.
 
 mod bubblewrap;
+mod container;
+mod engine;
 mod supervise;
 #[cfg(test)]
 mod tests;
@@ -11,10 +13,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use self::bubblewrap::Bubblewrap;
+use self::container::Container;
+pub use self::engine::{check_image_name, default_base_image, image_folder};
+use self::supervise::Limited;
 pub use self::supervise::Listener;
+use super::files::last_lines;
 use crate::error::problem;
 use crate::pipeline::operator::Context;
 
@@ -23,6 +29,12 @@ pub const TREE: &str = "/testbed";
 
 const HOME: &str = "/tmp/home";
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Whether what is installed in `prefix` is spread among the system's own files. Bubblewrap shows
+/// all of those, and a container none.
+pub fn is_of_the_system(prefix: &Path) -> bool {
+    prefix.starts_with("/usr") && !prefix.parent().is_some_and(|up| up.starts_with("/usr/local"))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Network {
@@ -48,7 +60,7 @@ impl Default for Limits {
 
 /// Later mounts cover earlier ones.
 #[derive(Clone, Debug)]
-enum Mount {
+pub(super) enum Mount {
     ReadOnly { host: PathBuf, guest: PathBuf },
     Writable { host: PathBuf, guest: PathBuf },
     Hidden(PathBuf),
@@ -94,6 +106,10 @@ impl Command {
     /// Empties a folder of the host that would otherwise be in view.
     pub fn hide(&mut self, folder: impl AsRef<Path>) {
         self.mounts.push(Mount::Hidden(folder.as_ref().to_owned()));
+    }
+
+    pub(super) fn mounts(&self) -> &[Mount] {
+        &self.mounts
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
@@ -144,6 +160,7 @@ pub struct Sandbox {
 #[derive(Clone, Debug)]
 enum Place {
     Bubblewrap(&'static Bubblewrap),
+    Container(Box<Container>),
     /// Limits and a cleared environment, but the user's own files and network.
     Unconfined,
 }
@@ -151,19 +168,60 @@ enum Place {
 impl Sandbox {
     /// The best sandbox at hand. Only `synthetic` code, which is ours, runs without one unasked.
     pub fn choose(context: &Context, synthetic: bool) -> Result<Self> {
+        if let Some(containers) = &context.containers {
+            return Self::contained(&containers.base_image, context);
+        }
         let place = match Bubblewrap::find() {
             Ok(bubblewrap) => Place::Bubblewrap(bubblewrap),
             Err(_) if synthetic || context.allow_unsandboxed => Place::Unconfined,
             Err(why) => {
                 return Err(problem(
                     format!("a repository's code must run in a sandbox, but {why}"),
-                    "install bubblewrap (`apt install bubblewrap`) and allow user namespaces, or \
-                     pass --no-sandbox to run that code with your own rights; see docs/sandbox.md",
+                    "install bubblewrap (`apt install bubblewrap`) and allow user namespaces, name a \
+                     container --engine, or pass --no-sandbox to run that code with your own rights; see docs/sandbox.md",
                 ));
             }
         };
         let private = [context.store_dir.clone(), context.cache_dir.clone()];
         Ok(Self { place, private: private.into_iter().chain(dirs::home_dir()).collect() })
+    }
+
+    /// Containers of the image `name`, in place of the base image.
+    pub fn in_image(name: &str, context: &Context) -> Result<Self> {
+        check_image_name(name)?;
+        Self::contained(name, context)
+    }
+
+    fn contained(image: &str, context: &Context) -> Result<Self> {
+        let containers = context.containers.as_ref();
+        let containers = containers.ok_or_else(|| {
+            problem(format!("{image} needs a container engine"), "name one with --engine")
+        })?;
+        let container = Container::open(containers.engine, image, context)?;
+        Ok(Self { place: Place::Container(Box::new(container)), private: Vec::new() })
+    }
+
+    /// For a process that is in a container already.
+    pub(super) fn unconfined() -> Self {
+        Self { place: Place::Unconfined, private: Vec::new() }
+    }
+
+    /// Copies `paths`, which are relative to the image's `folder`, to the same places below `dest`.
+    pub(super) fn copy_out(&self, folder: &str, paths: &[String], dest: &Path) -> Result<()> {
+        let Place::Container(container) = &self.place else {
+            bail!("only a container has an image")
+        };
+        std::fs::create_dir(dest)?;
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let script = r#"dest=$PWD && cd "$0" && cp -R --no-dereference --preserve=timestamps,links --parents -- "$@" "$dest""#;
+        let args = ["sh", "-c", script, folder].into_iter().chain(paths.iter().map(String::as_str));
+        let mut said = Vec::new();
+        let exit =
+            container.run_at("/opt/foresight/out", &Command::new(args, dest), &mut said, None)?;
+        ensure!(exit.success(), "{}", last_lines(&said));
+        Ok(())
     }
 
     pub fn is_confined(&self) -> bool {
@@ -201,16 +259,18 @@ impl Sandbox {
         listener: Option<&mut dyn Listener>,
     ) -> Result<Exit> {
         let (program, args) = command.args.split_first().context("an empty command")?;
-        match self.place {
+        match &self.place {
             Place::Bubblewrap(bubblewrap) => {
-                supervise::run(bubblewrap.wrap(command, &self.private)?, command, log, listener)
+                let process = bubblewrap.wrap(command, &self.private)?;
+                supervise::run(process, Limited::Here, command, log, listener)
             }
+            Place::Container(container) => container.run(command, log, listener),
             Place::Unconfined => {
                 let temporary = tempfile::tempdir()?;
                 let mut process = std::process::Command::new(program);
                 process.args(args).current_dir(&command.tree).env_clear().envs(&command.env);
                 process.env("HOME", temporary.path()).env("TMPDIR", temporary.path());
-                supervise::run(process, command, log, listener)
+                supervise::run(process, Limited::Here, command, log, listener)
             }
         }
     }

@@ -16,8 +16,8 @@ use nix::unistd::Pid;
 use super::{Command, Exit, Limits};
 
 const TICK: Duration = Duration::from_millis(250);
-const MAX_PROCESSES: usize = 1024;
-const MAX_FILE_BYTES: u64 = 2 << 30;
+pub const MAX_PROCESSES: usize = 1024;
+pub const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 
 /// Follows a command's standard output.
@@ -28,6 +28,14 @@ pub trait Listener {
     fn deadline(&self) -> Instant;
 }
 
+/// Where the limits on one process are set.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Limited {
+    Here,
+    /// In the container: they would also bind its engine.
+    Inside,
+}
+
 enum Chunk {
     Log(Vec<u8>),
     Report(Vec<u8>),
@@ -35,6 +43,7 @@ enum Chunk {
 
 pub fn run(
     mut process: process::Command,
+    limited: Limited,
     command: &Command,
     log: &mut dyn Write,
     listener: Option<&mut dyn Listener>,
@@ -44,7 +53,7 @@ pub fn run(
     let stdout = if listener.is_some() { Stdio::piped() } else { log_writer.try_clone()?.into() };
     // In a group of its own, Ctrl-C does not reach it and so cannot be taken for its result.
     process.stdin(Stdio::piped()).stdout(stdout).stderr(log_writer).process_group(0);
-    restrict(&mut process, command.limits);
+    restrict(&mut process, command.limits, limited);
     let spawned = process.spawn();
     let mut group =
         Group(spawned.with_context(|| format!("starting {:?}", process.get_program()))?);
@@ -123,7 +132,7 @@ impl Drop for Group {
     }
 }
 
-fn restrict(process: &mut process::Command, limits: Limits) {
+fn restrict(process: &mut process::Command, limits: Limits, limited: Limited) {
     let caps = [
         // Not the address space, of which runtimes reserve far more than they use.
         (Resource::RLIMIT_DATA, limits.memory_bytes),
@@ -133,7 +142,7 @@ fn restrict(process: &mut process::Command, limits: Limits) {
     // SAFETY: between fork and exec this makes only system calls, and neither locks nor allocates.
     unsafe {
         process.pre_exec(move || {
-            for (resource, cap) in caps {
+            for (resource, cap) in caps.into_iter().filter(|_| limited == Limited::Here) {
                 let cap = cap.min(getrlimit(resource)?.1);
                 // A system that lacks one of these limits still has the others.
                 let _ = setrlimit(resource, cap, cap);

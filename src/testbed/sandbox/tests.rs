@@ -17,7 +17,8 @@ impl Bed {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("tree")).unwrap();
         let (store_dir, cache_dir) = (dir.path().join("store"), dir.path().join("cache"));
-        let context = Context { store_dir, cache_dir, jobs: 1, allow_unsandboxed: false };
+        let context =
+            Context { store_dir, cache_dir, jobs: 1, allow_unsandboxed: false, containers: None };
         Self { sandbox: Sandbox::choose(&context, false).unwrap(), dir }
     }
 

@@ -19,7 +19,7 @@ use git2::Repository;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::diff::diff;
-pub use self::files::{File, Files};
+pub use self::files::{File, Files, is_safe};
 use self::guard::Guard;
 pub use self::guard::is_runner_configuration;
 pub use self::patch::render as render_patch;

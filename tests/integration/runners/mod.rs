@@ -63,5 +63,7 @@ fn doctor_says_what_is_there_and_how_to_get_the_rest() {
     assert_contains(&report, &["ok       git ", "ok       sandbox ", "ok       node "]);
     let bare = output(workspace.command().arg("doctor").env("PATH", workspace.path("none")));
     assert_contains(&bare.stdout, &["missing  git ", "apt install git", "apt install bubblewrap"]);
+    assert_contains(&report, &["ok       podman ", "ok       apptainer "]);
+    assert_contains(&bare.stdout, &["missing  podman ", "missing  docker ", "missing  apptainer "]);
     assert!(!workspace.path("data").exists());
 }

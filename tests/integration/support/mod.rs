@@ -97,6 +97,8 @@ impl Workspace {
                 "HF_TOKEN",
                 "HF_ENDPOINT",
                 "FORESIGHT_STORE",
+                "FORESIGHT_ENGINE",
+                "FORESIGHT_BASE_IMAGE",
             ];
             if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

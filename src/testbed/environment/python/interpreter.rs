@@ -16,7 +16,7 @@ use crate::pipeline::operator::Context;
 use crate::testbed::environment::commit::Commit;
 use crate::testbed::environment::toolchain::{install_from_conda, unfinished_mark};
 use crate::testbed::files::lock;
-use crate::testbed::sandbox::Command;
+use crate::testbed::sandbox::{Command, is_of_the_system};
 
 /// The oldest Python 3 that uv installs for.
 const OLDEST: u8 = 6;
@@ -172,7 +172,8 @@ impl Interpreter {
             folders.extend(sorted.into_iter().rev());
         }
         folders.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-        folders.iter().find_map(|folder| Self::at(folder, minor))
+        let mut found = folders.iter().filter_map(|folder| Self::at(folder, minor));
+        found.find(|found| context.containers.is_none() || !is_of_the_system(&found.prefix))
     }
 
     /// Shims and virtual environments have no standard library beside them, and are passed over.
@@ -188,7 +189,7 @@ impl Interpreter {
 
     /// Lets `command` run it, and hides installed packages: one could be the project's future.
     pub fn mount(&self, command: &mut Command) {
-        if !self.prefix.starts_with("/usr") {
+        if !is_of_the_system(&self.prefix) {
             for part in ["bin", "lib", "lib64", "include"].map(|part| self.prefix.join(part)) {
                 if part.exists() {
                     command.read_only(&part, &part);
