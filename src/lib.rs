@@ -19,6 +19,7 @@
 //! - `mine` and `forge` find chains, in git history and in GitHub, Trac and advisories.
 //! - `judge` gives verdicts and writes task statements.
 //! - `testbed` runs one state of a chain in a sandbox.
+//! - `image` builds container images of a state's environment.
 //! - `eval` runs and grades agents.
 //! - `publish` exports, imports and reports.
 //!
@@ -34,6 +35,7 @@ mod forge;
 #[cfg(feature = "polars")]
 mod frames;
 mod http;
+mod image;
 mod judge;
 mod layout;
 mod mine;

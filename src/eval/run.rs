@@ -104,6 +104,7 @@ impl Grader {
     ) -> Result<Self> {
         let mut spec = Spec::load(&project, "pipelines/eval.toml")?;
         spec.set_param("agent", serde_json::to_value(&agent)?);
+        spec.set_containers(options.context.containers.as_ref());
         sets.iter().try_for_each(|assignment| spec.set(assignment))?;
         // A mistake in the pipeline shows before the store is touched.
         Pipeline::build(project.clone(), &spec, &crate::registry())?;

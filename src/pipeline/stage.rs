@@ -84,9 +84,8 @@ pub fn build_all(project: &Project, spec: &Spec, registry: &Registry) -> Result<
     };
     let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build()?;
     // All are collected, so that the error reported is always the first in the file.
-    let built: Vec<Result<_>> = pool.install(|| {
-        spec.stages.par_iter().with_min_len(8).map_init(Session::new, build).collect()
-    });
+    let built: Vec<Result<_>> = pool
+        .install(|| spec.stages.par_iter().with_min_len(8).map_init(Session::new, build).collect());
     let (mut stages, mut mentions) = (Vec::new(), BTreeSet::new());
     for one in built {
         let (stage, mut mentioned) = one?;

@@ -10,6 +10,7 @@ mod forge;
 #[cfg(feature = "polars")]
 mod frames;
 mod funnel;
+mod images;
 mod judges;
 mod mining;
 mod publish;
