@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::pipeline::operator::Context;
+use crate::store::files;
 
 /// The files of one service for one repository.
 pub struct Archive {
@@ -26,15 +27,7 @@ impl Archive {
     }
 
     pub fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let path = self.path(name, "json");
-        let write = || -> Result<()> {
-            fs::create_dir_all(&self.folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&serde_json::to_vec(value)?)?;
-            file.persist(&path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("could not write {}", path.display()))
+        files::replace(&self.path(name, "json"), &serde_json::to_vec(value)?)
     }
 
     /// Every entry of a journal, oldest first, less one that a crash cut short.

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::reply::write_whole;
 use crate::error::problem;
 
 const REQUESTS: &str = ".requests.jsonl";
@@ -104,7 +103,7 @@ impl Batch {
         for (at, (count, text)) in parts.iter().enumerate() {
             let part = if at == 0 { String::new() } else { format!(".{}", at + 1) };
             let path = self.folder.join(format!("{}{part}{REQUESTS}", self.stage));
-            write_whole(&path, text)?;
+            crate::store::files::replace(&path, text.as_bytes())?;
             eprintln!(
                 "{}: {count} requests; put the replies beside it as a .jsonl file and run again",
                 path.display()

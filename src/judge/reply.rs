@@ -1,10 +1,12 @@
 //! Raw replies: how they are kept, and what a chat completion says.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+
+use crate::store::files;
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
 
@@ -30,7 +32,7 @@ impl Archive {
     }
 
     pub fn add(&mut self, reply: String) -> Result<()> {
-        write_whole(&self.next_path(), &reply)?;
+        files::replace(&self.next_path(), reply.as_bytes())?;
         self.replies.push(reply);
         Ok(())
     }
@@ -43,20 +45,6 @@ impl Archive {
     fn next_path(&self) -> PathBuf {
         self.folder.join(format!("{}.json", self.next_id()))
     }
-}
-
-/// Leaves the whole file or none of it, even after a crash.
-pub fn write_whole(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A chat completion, bare or as a line of a batch's output.

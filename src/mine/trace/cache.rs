@@ -1,9 +1,8 @@
 //! Keeps an index between runs. One that is damaged, or from other rules, is built again.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Index;
 
@@ -47,17 +46,9 @@ impl Cache {
         if added * WORTH_SAVING < index.len() {
             return Ok(());
         }
-        let write = || -> Result<()> {
-            let folder = self.path.parent().unwrap_or(Path::new(""));
-            std::fs::create_dir_all(folder)?;
-            let body = postcard::to_stdvec(index)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&body)?;
-            file.write_all(&seal(&body))?;
-            file.persist(&self.path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", self.path.display()))
+        let mut bytes = postcard::to_stdvec(index)?;
+        bytes.extend(seal(&bytes));
+        crate::store::files::replace(&self.path, &bytes)
     }
 }
 
