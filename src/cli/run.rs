@@ -69,9 +69,10 @@ impl Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let pipeline = args.pipeline()?;
     let mut transaction = global.store()?.begin()?;
-    let reports = pipeline::run(&pipeline, &mut transaction, &args.options(global)?)?;
+    let options = args.options(global)?;
+    let reports = pipeline::run(&pipeline, &mut transaction, &options)?;
     let demo_scores = match reports.iter().any(|report| report.stage == "instances") {
-        true => demo::scores(&pipeline.project, &mut transaction, args.options(global)?),
+        true => demo::scores(&pipeline.project, &mut transaction, options),
         false => Ok(None),
     };
     let snapshot = transaction.commit("run")?;

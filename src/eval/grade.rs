@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::table::column::Field;
 use crate::table::{Row, from_row};
 use crate::testbed::RunTests;
@@ -120,8 +120,12 @@ impl Operator for Grade {
         self.run_tests.output()
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         self.run_tests.prepare(rows, context)
+    }
+
+    fn fetched_column(&self) -> Option<&str> {
+        self.run_tests.fetched_column()
     }
 
     fn fetch(&self, row: &Row, context: &Context) -> Result<()> {

@@ -15,7 +15,7 @@ use super::endpoint::{Connection, Endpoint, Fault};
 use super::reply::{Archive, Reply};
 use super::rubric::{Prompt, Rubric};
 use crate::error::{problem, usage};
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::table::Row;
 use crate::table::column::{self, Field};
 
@@ -136,7 +136,7 @@ impl Operator for Judge {
         columns
     }
 
-    fn prepare(&self, rows: &[&Row], _context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, _context: &Context) -> Result<()> {
         if let Some(endpoint) = self.endpoint.as_ref().filter(|_| !rows.is_empty()) {
             let backend = match &self.batch_folder {
                 Some(folder) => Backend::Files(Batch::open(folder, &self.stage)?),
@@ -184,11 +184,11 @@ impl Operator for Judge {
         1
     }
 
-    fn estimate(&self, rows: &[&Row]) -> Option<String> {
+    fn estimate(&self, rows: &Rows) -> Option<String> {
         let endpoint = self.endpoint.as_ref().filter(|_| !rows.is_empty())?;
         let prompts = rows
             .iter()
-            .filter_map(|row| self.rubric.prompt(row, endpoint.prompt_tokens.get()).ok());
+            .filter_map(|row| self.rubric.prompt(&row.ok()?, endpoint.prompt_tokens.get()).ok());
         let tokens: u64 = prompts.map(|prompt| prompt.tokens()).sum();
         Some(format!(
             "{} calls to {}, about {tokens} tokens in and at most {} out",

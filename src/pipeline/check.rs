@@ -131,3 +131,41 @@ fn distinct_names(query: &Query, schema: &Schema) -> Result<()> {
         None => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pipeline::project::Project;
+    use crate::pipeline::spec::Spec;
+    use crate::store::parquet;
+
+    /// Such a stage would otherwise hold every outcome in memory at once.
+    #[test]
+    fn every_stage_that_reads_test_outcomes_runs_in_ranges() {
+        let project = Project::current();
+        let spec = Spec::load(&project, "pipelines/default.toml").unwrap();
+        let pipeline = Pipeline::build(project, &spec, &crate::registry()).unwrap();
+        let (dir, mut session) = (tempfile::tempdir().unwrap(), Session::new());
+        let (mut with_outcomes, mut whole) = (Vec::new(), Vec::new());
+        for stage in &pipeline.stages {
+            let mut input = Schema::empty();
+            if let Some(query) = stage.query() {
+                let columns = session.columns(query, &session.plan(query).unwrap()).unwrap();
+                input = columns.as_ref().clone();
+                let reads_outcomes = with_outcomes.iter().any(|name| stage.reads.contains(*name));
+                if reads_outcomes && !session.has_ranges(query).unwrap() {
+                    whole.push(stage.name.as_str());
+                }
+            }
+            for (name, table) in stage.writes.iter().zip(outputs(stage, &input).unwrap()) {
+                let has = |column| table.schema.index_of(column).is_ok();
+                with_outcomes.extend((has("collection_errors") || has("outcome")).then_some(name));
+                let path = dir.path().join(name);
+                parquet::write(std::fs::File::create(&path).unwrap(), &table).unwrap();
+                session.add_file(name, path).unwrap();
+            }
+        }
+        assert!(with_outcomes.len() >= 10, "{with_outcomes:?}");
+        assert_eq!(whole, [""; 0]);
+    }
+}

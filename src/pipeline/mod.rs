@@ -18,6 +18,7 @@ pub mod spec;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use anyhow::Result;
 

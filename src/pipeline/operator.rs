@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::project::Project;
+pub use super::waiting::Rows;
 use crate::error::problem;
 use crate::table::column::Field;
 use crate::table::{Row, Table};
@@ -72,11 +73,16 @@ pub trait Operator: Sync {
     fn output(&self) -> Vec<Field>;
 
     /// Called once before any of `rows`, the ones not yet remembered. An error stops the run.
-    fn prepare(&self, _rows: &[&Row], _context: &Context) -> Result<()> {
+    fn prepare(&self, _rows: &Rows, _context: &Context) -> Result<()> {
         Ok(())
     }
 
-    /// Puts what `row` needs from the network into the cache, before it goes to a cluster's node.
+    /// The column that says what a row needs from the network, if it needs anything.
+    fn fetched_column(&self) -> Option<&str> {
+        None
+    }
+
+    /// Puts that into the cache before rows go to a cluster's nodes. Called for one row of each value.
     fn fetch(&self, _row: &Row, _context: &Context) -> Result<()> {
         Ok(())
     }
@@ -99,7 +105,7 @@ pub trait Operator: Sync {
     }
 
     /// What `rows` would cost, for `plan`.
-    fn estimate(&self, _rows: &[&Row]) -> Option<String> {
+    fn estimate(&self, _rows: &Rows) -> Option<String> {
         None
     }
 }

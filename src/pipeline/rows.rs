@@ -3,13 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, anyhow};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::json::ReaderBuilder;
 use serde_json::Value;
 
-use super::operator::{Context, Operator, Outcome};
+use super::operator::{Context, Operator, Outcome, Rows};
 use super::progress::Progress;
 use super::report::StageReport;
 use super::stage::OperatorWork;
@@ -21,7 +23,7 @@ use crate::store::{Entry, Transaction};
 use crate::table::column::{self, Field};
 use crate::table::{Row, Table};
 
-/// Output rows held in memory at once.
+/// Rows held as JSON at once.
 const CHUNK_ROWS: usize = 256;
 
 /// The columns of an operator stage's table.
@@ -40,10 +42,10 @@ pub struct OperatorRun<'a> {
 
 struct Input {
     columns: Vec<Field>,
-    /// Every input row's key and carried columns.
-    carried: Vec<(Key, Row)>,
+    /// Every input row's key and carried columns, in chunks.
+    carried: Vec<(Vec<Key>, RecordBatch)>,
     /// What the operator sees of the rows that need it, each key once.
-    missing: Vec<(Key, Row)>,
+    missing: Rows,
 }
 
 impl OperatorRun<'_> {
@@ -58,49 +60,35 @@ impl OperatorRun<'_> {
         if let Some(damage) = memo.damage() {
             eprintln!("warning: {damage}; rows that were there are computed again");
         }
-        let input = self.read_input(session, &memo)?;
-        let rows: Vec<&Row> = input.missing.iter().map(|(_, row)| row).collect();
+        let Input { columns, carried, missing } = self.read_input(session, &memo)?;
         let mut report = StageReport::default();
         let mut pending = HashMap::new();
-        if transaction.is_rehearsal() {
-            report.estimate =
-                Some(&rows).filter(|r| !r.is_empty()).and_then(|r| self.work.operator.estimate(r));
-            pending.extend(input.missing.iter().map(|(key, _)| (*key, "not_run".to_owned())));
-        } else if !rows.is_empty() {
-            self.work.operator.prepare(&rows, &self.options.context)?;
-            pending = self.compute(&input.missing, &mut memo)?;
+        if !missing.is_empty() && transaction.is_rehearsal() {
+            report.estimate = self.work.operator.estimate(&missing);
+            pending.extend(missing.keys().map(|key| (key, "not_run".to_owned())));
+        } else if !missing.is_empty() {
+            self.work.operator.prepare(&missing, &self.options.context)?;
+            pending = self.compute(&missing, &mut memo)?;
             self.work.operator.finish(&self.options.context)?;
         }
 
-        let mut computed: HashSet<Key> = input.missing.iter().map(|(key, _)| *key).collect();
+        let mut computed: HashSet<Key> = missing.keys().collect();
         if !transaction.is_rehearsal() {
             computed.retain(|key| !pending.contains_key(key));
         }
         report.computed = computed.len() as u64;
-        report.computed_ids = self.ids(&input.carried, &computed);
+        report.computed_ids = self.ids(&carried, &computed);
 
-        let mut writer = transaction.writer(Table::empty(input.columns.clone()).schema)?;
-        for chunk in input.carried.chunks(CHUNK_ROWS) {
-            let mut rows = Vec::with_capacity(chunk.len());
-            for (key, carried) in chunk {
-                let (status, Record { reason, mut row }) = match (pending.get(key), memo.get(key)?)
-                {
-                    (None, Some((status, record))) => (status.name(), record),
-                    (reason, _) => ("pending", Record { reason: reason.cloned(), row: Row::new() }),
-                };
-                entry.pending += u64::from(status == "pending");
-                entry.failed += u64::from(status == Status::Failed.name());
-                row.extend(carried.clone());
-                row.extend([("status".into(), status.into()), ("reason".into(), reason.into())]);
-                rows.push(row);
-            }
-            let table = Table::from_rows(input.columns.clone(), &rows).with_context(|| {
-                format!("stage `{}` gave a value of the wrong type", self.stage)
-            })?;
-            table.batches.iter().try_for_each(|batch| writer.write(batch))?;
+        let schema = Table::empty(columns).schema;
+        let mut writer = transaction.writer(schema.clone())?;
+        for (keys, carried) in &carried {
+            let answers = self.answers(keys, &memo, &pending, &mut entry)?;
+            let columns = [carried.columns(), &answers].concat();
+            writer.write(&RecordBatch::try_new(schema.clone(), columns)?)?;
         }
+        let rows: u64 = carried.iter().map(|(keys, _)| keys.len() as u64).sum();
         let waiting = if transaction.is_rehearsal() { 0 } else { entry.pending };
-        report.reused = input.carried.len() as u64 - report.computed - waiting;
+        report.reused = rows - report.computed - waiting;
         transaction.finish(self.stage, writer, entry)?;
         Ok(report)
     }
@@ -110,37 +98,74 @@ impl OperatorRun<'_> {
         let mut input = Input {
             columns: columns(self.work, &schema),
             carried: Vec::new(),
-            missing: Vec::new(),
+            missing: Rows::default(),
         };
+        let carry = Vec::from_iter(self.work.carry.iter().flat_map(|name| schema.index_of(name)));
         let (fingerprint, unkeyed) =
             (self.work.operator.fingerprint(), self.work.operator.unkeyed());
         let mut seen = HashSet::new();
         for batch in batches {
-            for mut row in
-                (Table { schema: schema.clone(), batches: vec![batch?] }).rows::<Row>()?
-            {
-                let carried = self
-                    .work
-                    .carry
-                    .iter()
-                    .filter_map(|name| row.shift_remove_entry(name))
-                    .collect();
-                let key = row_key(&fingerprint, &row, unkeyed);
-                let is_missing = match memo.status(&key) {
-                    Some(Status::Failed) => self.options.retry_failed,
-                    known => known.is_none(),
-                };
-                if is_missing && seen.insert(key) {
-                    input.missing.push((key, row));
+            let batch = batch?;
+            for start in (0..batch.num_rows()).step_by(CHUNK_ROWS) {
+                let chunk = batch.slice(start, CHUNK_ROWS.min(batch.num_rows() - start));
+                let (mut keys, carried) = (Vec::new(), chunk.project(&carry)?);
+                for mut row in
+                    (Table { schema: schema.clone(), batches: vec![chunk] }).rows::<Row>()?
+                {
+                    row.retain(|name, _| !self.work.carry.contains(name));
+                    let key = row_key(&fingerprint, &row, unkeyed);
+                    let is_missing = match memo.status(&key) {
+                        Some(Status::Failed) => self.options.retry_failed,
+                        known => known.is_none(),
+                    };
+                    if is_missing && seen.insert(key) {
+                        input.missing.push(key, &row)?;
+                    }
+                    keys.push(key);
                 }
-                input.carried.push((key, carried));
+                input.carried.push((keys, carried));
             }
         }
         Ok(input)
     }
 
+    /// The operator's columns, `status` and `reason` for `keys`. Adds to the counts in `entry`.
+    fn answers(
+        &self,
+        keys: &[Key],
+        memo: &Memo,
+        pending: &HashMap<Key, String>,
+        entry: &mut Entry,
+    ) -> Result<Vec<ArrayRef>> {
+        let row = Field::new_struct("row", self.work.operator.output(), true);
+        let mut records = ReaderBuilder::new(Schema::new(vec![row, column::text("reason")]).into())
+            .with_coerce_primitive(true)
+            .with_batch_size(keys.len())
+            .build_decoder()?;
+        let mut statuses = Vec::new();
+        for key in keys {
+            let (status, json) = match (pending.get(key), memo.get(key)?) {
+                (None, Some((status, json))) => (status.name(), json),
+                (reason, _) => {
+                    let record = Record { reason: reason.cloned(), row: Row::new() };
+                    ("pending", serde_json::to_vec(&record)?)
+                }
+            };
+            entry.pending += u64::from(status == "pending");
+            entry.failed += u64::from(status == Status::Failed.name());
+            statuses.push(status);
+            records.decode(&json)?;
+        }
+        let records = (records.flush().transpose().context("a chunk has no rows")?)
+            .with_context(|| format!("stage `{}` gave a value of the wrong type", self.stage))?;
+        let mut columns = records.column(0).as_struct().columns().to_vec();
+        columns
+            .extend([Arc::new(StringArray::from(statuses)) as ArrayRef, records.column(1).clone()]);
+        Ok(columns)
+    }
+
     /// Remembers each result as it arrives, and returns the rows left pending.
-    fn compute(&self, missing: &[(Key, Row)], memo: &mut Memo) -> Result<HashMap<Key, String>> {
+    fn compute(&self, missing: &Rows, memo: &mut Memo) -> Result<HashMap<Key, String>> {
         let mut progress = Progress::rows(self.stage, missing.len());
         let mut pending = HashMap::new();
         let mut deliver = |key: Key, outcome: Result<Outcome>| {
@@ -171,15 +196,25 @@ impl OperatorRun<'_> {
     }
 
     /// The values of the pipeline's key column in the rows that were computed.
-    fn ids(&self, carried: &[(Key, Row)], computed: &HashSet<Key>) -> BTreeSet<String> {
-        let computed = carried.iter().filter(|(key, _)| computed.contains(key));
-        computed.filter_map(|(_, row)| Some(row.get(self.key?)?.as_str()?.to_owned())).collect()
+    fn ids(
+        &self,
+        carried: &[(Vec<Key>, RecordBatch)],
+        computed: &HashSet<Key>,
+    ) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        for (keys, carried) in carried {
+            let ids = self.key.and_then(|key| carried.column_by_name(key)?.as_string_opt::<i32>());
+            let rows = keys.iter().zip(ids.into_iter().flatten());
+            let ran = rows.filter_map(|(key, id)| id.filter(|_| computed.contains(key)));
+            found.extend(ran.map(str::to_owned));
+        }
+        found
     }
 }
 
 fn run_here(
     operator: &dyn Operator,
-    rows: &[(Key, Row)],
+    rows: &Rows,
     context: &Context,
     deliver: &mut dyn FnMut(Key, Result<Outcome>) -> Result<()>,
 ) -> Result<()> {
@@ -190,15 +225,17 @@ fn run_here(
         for _ in 0..operator.concurrency(context).clamp(1, rows.len()) {
             let sender = sender.clone();
             scope.spawn(move || {
-                while let Some((key, row)) = rows.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    if sender.send((*key, attempt(operator, row, context))).is_err() {
+                let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                for index in indices.take_while(|&index| index < rows.len()) {
+                    let outcome = rows.row(index).map(|row| attempt(operator, &row, context));
+                    if sender.send((rows.key(index), outcome)).is_err() {
                         break;
                     }
                 }
             });
         }
         drop(sender);
-        results.into_iter().try_for_each(|(key, outcome)| deliver(key, outcome))
+        results.into_iter().try_for_each(|(key, outcome)| deliver(key, outcome?))
     })
 }
 

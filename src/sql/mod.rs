@@ -3,8 +3,10 @@
 mod diagnosis;
 mod dictionary;
 mod functions;
+mod locality;
 pub mod output;
 mod outside;
+mod ranges;
 mod session;
 pub mod template;
 pub mod workbench;

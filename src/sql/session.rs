@@ -1,7 +1,7 @@
 //! Read-only queries over named tables.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
@@ -14,13 +14,14 @@ use datafusion::common::TableReference;
 use datafusion::common::config::Dialect;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
-use super::{Query, diagnosis, functions};
+use super::{Query, diagnosis, functions, ranges};
 use crate::store::{Snapshot, parquet};
 use crate::table::Table;
 
@@ -40,9 +41,10 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub struct Session {
     context: SessionContext,
     /// Each table's Parquet file; none for a table in memory.
-    tables: BTreeMap<String, Option<PathBuf>>,
+    tables: ranges::Files,
     /// Files are opened only when a query names them.
     opened: RefCell<BTreeSet<String>>,
+    pub(super) range_bytes: u64,
 }
 
 impl Session {
@@ -58,7 +60,8 @@ impl Session {
         options.execution.parquet.schema_force_view_types = false;
         let context = SessionContext::new_with_config(config);
         functions::all().into_iter().for_each(|function| context.register_udf(function));
-        Self { context, tables: BTreeMap::new(), opened: RefCell::default() }
+        let (tables, opened) = Default::default();
+        Self { context, tables, opened, range_bytes: ranges::RANGE_BYTES }
     }
 
     pub fn over(snapshot: &Snapshot) -> Result<Self> {
@@ -121,13 +124,22 @@ impl Session {
         &self,
         query: &Query,
     ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<>)> {
-        let plan = self.plan(query)?;
-        let mut stream = RUNTIME
-            .block_on(async {
-                self.context.execute_logical_plan(plan).await?.execute_stream().await
-            })
+        let state = self.context.state();
+        let start = move |plan: LogicalPlan| {
+            let state = state.clone();
+            async move {
+                let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
+                execute_stream(plan, state.task_ctx())
+            }
+        };
+        let mut plans = self.ranges(query)?;
+        let first = RUNTIME
+            .block_on(start(plans.remove(0)))
             .map_err(|error| diagnosis::explain(query, &error))?;
-        let schema = stored_schema(&stream.schema());
+        let schema = stored_schema(&first.schema());
+        // Each range is dropped, with what it holds, before the next one starts.
+        let rest = futures::stream::iter(plans).then(start).try_flatten();
+        let mut stream = Box::pin(first.chain(rest));
         let (query, target) = (query.clone(), schema.clone());
         let batches = std::iter::from_fn(move || {
             Some(match RUNTIME.block_on(stream.next())? {
@@ -145,6 +157,20 @@ impl Session {
 
     pub fn rows<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>> {
         self.query(query)?.rows()
+    }
+
+    /// The optimised plan of each range in which `query` runs. There is at least one.
+    pub(super) fn ranges(&self, query: &Query) -> Result<Vec<LogicalPlan>> {
+        let plan = self.context.state().optimize(&self.plan(query)?);
+        let plan = plan.map_err(|error| diagnosis::explain(query, &error))?;
+        ranges::split(plan, &self.tables, self.range_bytes)
+    }
+
+    /// Whether `query` would run in ranges if its tables were large.
+    #[cfg(test)]
+    pub fn has_ranges(&self, query: &Query) -> Result<bool> {
+        let plan = self.context.state().optimize(&self.plan(query)?)?;
+        Ok(ranges::key(&plan, &self.tables).is_some())
     }
 
     fn parse(&self, query: &Query) -> Result<Statement> {

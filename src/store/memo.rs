@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::files;
 use crate::table::Row;
@@ -39,7 +39,7 @@ impl Status {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct Record {
     pub reason: Option<String>,
     pub row: Row,
@@ -109,17 +109,18 @@ impl Memo {
         self.index.get(key).map(|place| place.status)
     }
 
-    pub fn get(&self, key: &Key) -> Result<Option<(Status, Record)>> {
+    /// The [`Record`] as JSON.
+    pub fn get(&self, key: &Key) -> Result<Option<(Status, Vec<u8>)>> {
         let (Some(place), Some(file)) = (self.index.get(key), &self.reader) else {
             return Ok(None);
         };
-        let read = || -> Result<Record> {
+        let read = || -> Result<Vec<u8>> {
             let line = place.line(file)?;
             let (_, _, payload) = parse(&line).context("it changed while it was open")?;
-            Ok(serde_json::from_slice(&zstd::decode_all(&*BASE64_STANDARD.decode(payload)?)?)?)
+            Ok(zstd::decode_all(&*BASE64_STANDARD.decode(payload)?)?)
         };
-        let record = read().with_context(|| format!("cannot read {}", self.path.display()))?;
-        Ok(Some((place.status, record)))
+        let json = read().with_context(|| format!("cannot read {}", self.path.display()))?;
+        Ok(Some((place.status, json)))
     }
 
     /// Returns once the result is on disk.
@@ -192,6 +193,10 @@ mod tests {
         Record { reason: None, row: Row::from_iter([("n".to_owned(), n.into())]) }
     }
 
+    fn json(n: u8) -> Vec<u8> {
+        serde_json::to_vec(&record(n)).unwrap()
+    }
+
     fn three_results() -> (tempfile::TempDir, PathBuf, Vec<u8>) {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("op.log");
@@ -212,7 +217,7 @@ mod tests {
             let memo = Memo::open(path.clone()).unwrap();
             let whole = bytes[..cut].iter().filter(|&&b| b == b'\n').count() as u8;
             for n in [0, 1, 2, 9] {
-                let expected = (n < whole || n == 9).then(|| (Status::Done, record(n)));
+                let expected = (n < whole || n == 9).then(|| (Status::Done, json(n)));
                 assert_eq!(memo.get(&[n; 16]).unwrap(), expected, "cut at {cut}");
             }
             assert_eq!(memo.damage(), None);
@@ -229,7 +234,7 @@ mod tests {
             let memo = Memo::open(path.clone()).unwrap();
             assert!(memo.damage().unwrap().contains("op.log:"));
             for n in 0..3 {
-                assert!(memo.get(&[n; 16]).unwrap().is_none_or(|(_, found)| found == record(n)));
+                assert!(memo.get(&[n; 16]).unwrap().is_none_or(|(_, found)| found == json(n)));
             }
         }
     }

@@ -19,6 +19,7 @@ pub mod parquet;
 mod remote;
 mod snapshot;
 mod transaction;
+mod writer;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use datafusion::parquet::arrow::{ArrowWriter, ProjectionMask};
 use datafusion::parquet::basic::{Compression, ZstdLevel};
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::parquet::file::properties::WriterProperties;
 
 use crate::error::problem;
@@ -49,6 +51,10 @@ pub fn read_column(path: &Path, name: &str) -> Result<Table> {
 
 pub fn schema(path: &Path) -> Result<SchemaRef> {
     Ok(open(path)?.schema().clone())
+}
+
+pub fn metadata(path: &Path) -> Result<Arc<ParquetMetaData>> {
+    Ok(open(path)?.metadata().clone())
 }
 
 fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::parquet::arrow::ArrowWriter;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use super::memo::Memo;
 use super::remote::{Lease, Remote};
-use super::{Entry, Snapshot, Store, files, parquet};
+use super::writer::TableWriter;
+use super::{Entry, Snapshot, Store, files};
 use crate::error::problem;
 use crate::table::Table;
 
@@ -33,25 +32,6 @@ enum Mode {
     Rehearsing {
         scratch: TempDir,
     },
-}
-
-/// A table on its way to disk, a batch at a time.
-pub struct TableWriter {
-    writer: ArrowWriter<NamedTempFile>,
-    rows: u64,
-}
-
-impl TableWriter {
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        /// Row groups of patches or test lists would otherwise fill memory.
-        const MOST_BUFFERED: usize = 64 << 20;
-        self.rows += batch.num_rows() as u64;
-        self.writer.write(batch)?;
-        if self.writer.in_progress_size() > MOST_BUFFERED {
-            self.writer.flush()?;
-        }
-        Ok(())
-    }
 }
 
 impl Transaction {
@@ -98,14 +78,13 @@ impl Transaction {
     }
 
     pub fn writer(&self, schema: SchemaRef) -> Result<TableWriter> {
-        let file = files::temporary(self.objects())?;
-        Ok(TableWriter { writer: parquet::writer(file, schema)?, rows: 0 })
+        TableWriter::new(files::temporary(self.objects())?, schema)
     }
 
     /// Names what `writer` wrote; `entry` says where it came from.
     pub fn finish(&mut self, name: &str, writer: TableWriter, entry: Entry) -> Result<()> {
         let folder = self.objects().to_owned();
-        let file = writer.writer.into_inner().with_context(|| files::cannot_write(&folder))?;
+        let (file, rows) = writer.close().with_context(|| files::cannot_write(&folder))?;
         let checksum = files::checksum(file.path())?;
         let bytes = file.as_file().metadata()?.len();
         let path = folder.join(format!("{checksum}.parquet"));
@@ -116,7 +95,7 @@ impl Transaction {
         if self.is_rehearsal() {
             self.snapshot.elsewhere.insert(checksum.clone(), path);
         }
-        self.set_entry(name, Entry { checksum, bytes, rows: writer.rows, ..entry });
+        self.set_entry(name, Entry { checksum, bytes, rows, ..entry });
         Ok(())
     }
 

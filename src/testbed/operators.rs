@@ -14,7 +14,7 @@ use super::job::{Job, JobLimits};
 use super::sandbox::Sandbox;
 use super::{digest, platform};
 use crate::error::problem;
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::table::column::{Field, float, records, text, text_list};
 use crate::table::{Row, from_row};
 
@@ -24,8 +24,8 @@ fn sandbox_for(row: &Row, context: &Context) -> Result<Sandbox> {
     Sandbox::choose(context, row.get("synthetic") == Some(&Value::Bool(true)))
 }
 
-fn check_sandbox(rows: &[&Row], context: &Context) -> Result<()> {
-    rows.iter().try_for_each(|row| sandbox_for(row, context).map(drop))
+fn check_sandbox(rows: &Rows, context: &Context) -> Result<()> {
+    rows.iter().try_for_each(|row| sandbox_for(&row?, context).map(drop))
 }
 
 /// The stage's keys, with the pipeline's `[params]` standing in for those of `shared` that it lacks.
@@ -86,10 +86,12 @@ impl Operator for InferEnvironment {
         columns
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         check_sandbox(rows, context)?;
-        let mut runners = rows.iter().filter_map(|row| row.get("runner")?.as_str());
-        runners.try_for_each(|runner| environment::check_tools(runner, context))
+        rows.iter().try_for_each(|row| match row?.get("runner").and_then(Value::as_str) {
+            Some(runner) => environment::check_tools(runner, context),
+            None => Ok(()),
+        })
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
@@ -177,8 +179,12 @@ impl Operator for RunTests {
         ]
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         check_sandbox(rows, context)
+    }
+
+    fn fetched_column(&self) -> Option<&str> {
+        Some("environment")
     }
 
     fn fetch(&self, row: &Row, context: &Context) -> Result<()> {

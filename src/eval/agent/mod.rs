@@ -24,7 +24,7 @@ use self::secrets::Secrets;
 use self::view::View;
 use self::workspace::{Diff, Workspace};
 use crate::error::{problem, usage};
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::pipeline::project::Project;
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
@@ -162,10 +162,10 @@ impl Operator for RunAgent {
         columns
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         let launcher = self.launcher()?;
-        for row in rows {
-            launcher.view(&from_row(row)?, context)?;
+        for row in rows.iter() {
+            launcher.view(&from_row(&row?)?, context)?;
         }
         if !Sandbox::choose(context, false)?.is_confined() {
             eprintln!(
@@ -176,6 +176,15 @@ impl Operator for RunAgent {
             launcher.gateway.get_or_init(|| gateway);
         }
         Ok(())
+    }
+
+    fn fetched_column(&self) -> Option<&str> {
+        Some("environment")
+    }
+
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        let environment = Environment::parse(&from_row::<Task>(row)?.environment)?;
+        environment.provide(&Sandbox::choose(context, false)?, context).map(drop)
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {

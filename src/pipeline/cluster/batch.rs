@@ -8,9 +8,10 @@ use anyhow::{Context as _, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::pipeline::operator::{Context, Outcome, Registry, Settings};
+use crate::pipeline::operator::{Context, Outcome, Registry, Rows, Settings};
 use crate::pipeline::project::Project;
 use crate::pipeline::rows::{attempt, failure_text};
+use crate::pipeline::stage::OperatorWork;
 use crate::store::files;
 use crate::store::memo::Key;
 use crate::table::Row;
@@ -42,17 +43,22 @@ pub struct Batch {
 impl Batch {
     pub fn write(
         dir: PathBuf,
-        blueprint: &Blueprint,
-        fingerprint: String,
+        work: &OperatorWork,
         context: &Context,
-        tasks: &[Vec<&(Key, Row)>],
+        rows: &Rows,
+        tasks: &[Vec<usize>],
     ) -> Result<Self> {
-        for (index, rows) in tasks.iter().enumerate() {
-            files::replace(&dir.join(format!("{index}.json")), &serde_json::to_vec(rows)?)?;
+        for (number, task) in tasks.iter().enumerate() {
+            let task = task.iter().map(|&index| Ok((rows.key(index), rows.row(index)?)));
+            let task: Vec<(Key, Row)> = task.collect::<Result<_>>()?;
+            files::replace(&dir.join(format!("{number}.json")), &serde_json::to_vec(&task)?)?;
         }
-        let tasks = tasks.iter().map(|rows| rows.iter().map(|(key, _)| *key).collect()).collect();
-        let order =
-            Order { blueprint: blueprint.clone(), fingerprint, context: context.clone(), tasks };
+        let order = Order {
+            blueprint: *work.blueprint.clone(),
+            fingerprint: work.operator.fingerprint(),
+            context: context.clone(),
+            tasks: tasks.iter().map(|task| task.iter().map(|&at| rows.key(at)).collect()).collect(),
+        };
         files::replace(&dir.join("order.json"), &serde_json::to_vec(&order)?)?;
         Ok(Self { dir, tasks: order.tasks })
     }
@@ -68,20 +74,16 @@ impl Batch {
         format!("foresight-{}", self.dir.file_name().unwrap_or_default().display())
     }
 
-    /// The results that have arrived, among the rows that `is_wanted`.
-    pub fn results(&self, is_wanted: impl Fn(&Key) -> bool) -> Result<Vec<(Key, Result<Outcome>)>> {
-        let folder = self.dir.join("results");
+    /// The rows that have a result file.
+    pub fn finished(&self) -> Result<Vec<Key>> {
         let key = |name: &String| Key::try_from(hex::decode(name).ok()?).ok();
-        let mut results = Vec::new();
-        for name in files::names(&folder)? {
-            // A damaged file is a result that has not arrived.
-            if let Some(key) = key(&name).filter(&is_wanted)
-                && let Ok(outcome) = read::<Result<Outcome, String>>(&folder.join(name))
-            {
-                results.push((key, outcome.map_err(|text| anyhow!(text))));
-            }
-        }
-        Ok(results)
+        Ok(files::names(&self.dir.join("results"))?.iter().filter_map(key).collect())
+    }
+
+    /// A damaged file is a result that has not arrived.
+    pub fn result(&self, key: &Key) -> Option<Result<Outcome>> {
+        let outcome: Result<Outcome, String> = read(&result_path(&self.dir, key)).ok()?;
+        Some(outcome.map_err(|text| anyhow!(text)))
     }
 
     /// The last thing that a task printed.
@@ -104,19 +106,26 @@ pub fn work(dir: &Path, task: usize, registry: &Registry) -> Result<()> {
         operator.fingerprint() == fingerprint,
         "this node's program, platform or settings are not the driver's"
     );
-    let mut rows: Vec<(Key, Row)> = read(&dir.join(format!("{task}.json")))?;
-    let result_of = |key: &Key| dir.join("results").join(hex::encode(key));
-    rows.retain(|(key, _)| !result_of(key).exists());
-    operator.prepare(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>(), &context)?;
-    for (key, row) in &rows {
+    let mut rows = Rows::default();
+    for (key, row) in read::<Vec<(Key, Row)>>(&dir.join(format!("{task}.json")))? {
+        if !result_path(dir, &key).exists() {
+            rows.push(key, &row)?;
+        }
+    }
+    operator.prepare(&rows, &context)?;
+    for (key, row) in rows.keys().zip(rows.iter()) {
         let outcome =
-            attempt(operator.as_ref(), row, &context).map_err(|error| failure_text(&error));
+            attempt(operator.as_ref(), &row?, &context).map_err(|error| failure_text(&error));
         // Slurm ends a task's processes one by one. A test killed just before this process must
         // not be recorded as one that died by itself.
         std::thread::sleep(Duration::from_millis(250));
-        files::replace(&result_of(key), &serde_json::to_vec(&outcome)?)?;
+        files::replace(&result_path(dir, &key), &serde_json::to_vec(&outcome)?)?;
     }
     operator.finish(&context)
+}
+
+fn result_path(dir: &Path, key: &Key) -> PathBuf {
+    dir.join("results").join(hex::encode(key))
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {

@@ -12,11 +12,12 @@ use anyhow::{Result, anyhow};
 use self::batch::Batch;
 pub use self::batch::{Blueprint, work};
 pub use self::slurm::Slurm;
-use super::operator::{Context, Outcome};
+use super::digest;
+use super::operator::{Context, Operator, Outcome, Rows};
+use super::rows::failure_text;
 use super::stage::OperatorWork;
 use crate::store::files;
 use crate::store::memo::Key;
-use crate::table::Row;
 
 /// Polls in a row that may fail before the driver gives up on the controller.
 const PATIENCE: usize = 30;
@@ -25,32 +26,27 @@ const PATIENCE: usize = 30;
 pub fn run(
     slurm: &Slurm,
     work: &OperatorWork,
-    rows: &[(Key, Row)],
+    rows: &Rows,
     context: &Context,
     deliver: &mut dyn FnMut(Key, Result<Outcome>) -> Result<()>,
 ) -> Result<()> {
     let array_size = slurm.array_size()?;
-    let mut driver =
-        Driver { slurm, deliver, open: rows.iter().map(|(key, _)| (*key, 0)).collect() };
+    let mut driver = Driver { slurm, deliver, open: rows.keys().map(|key| (key, 0)).collect() };
     let folder = context.store_dir.join("cluster").join(&work.blueprint.stage);
     for left_over in files::names(&folder)? {
         driver.follow(&Batch::open(folder.join(left_over)))?;
     }
-    for (key, row) in rows {
-        if driver.open.contains_key(key)
-            && let Err(error) = work.operator.fetch(row, context)
-        {
-            driver.settle(*key, Err(error))?;
-        }
-    }
+    let packed = driver.fetch(work.operator.as_ref(), rows, context)?;
+    // An operator that asks for fewer rows at once, to spare a model's rate limit, gets them here too.
+    let at_once =
+        work.operator.concurrency(&Context { jobs: slurm.max_running, ..context.clone() });
     while !driver.open.is_empty() {
-        let mut tasks = driver.pack(rows);
+        let mut tasks = driver.pack(rows, &packed);
         tasks.truncate(array_size);
         let dir = folder.join(format!("{:016x}", fastrand::u64(..)));
-        let batch =
-            Batch::write(dir, &work.blueprint, work.operator.fingerprint(), context, &tasks)?;
+        let batch = Batch::write(dir, work, context, rows, &tasks)?;
         slurm::cancel_on_interrupt(Some(&batch.job_name()));
-        slurm.submit(&batch.job_name(), &batch.dir, tasks.len())?;
+        slurm.submit(&batch.job_name(), &batch.dir, tasks.len(), at_once)?;
         driver.follow(&batch)?;
     }
     Ok(())
@@ -64,12 +60,41 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
+    /// Fetches what the open rows need, and gives their indices with those that pack together adjacent.
+    fn fetch(
+        &mut self,
+        operator: &dyn Operator,
+        rows: &Rows,
+        context: &Context,
+    ) -> Result<Vec<usize>> {
+        let (mut failures, mut packs) = (HashMap::new(), HashMap::new());
+        let mut packed = Vec::new();
+        for index in 0..rows.len() {
+            if !self.open.contains_key(&rows.key(index)) {
+                continue;
+            }
+            let row = rows.row(index)?;
+            let value_of = |column: &str| digest(row.get(column).map(ToString::to_string));
+            let failure = operator.fetched_column().and_then(|column| {
+                let fetch =
+                    || operator.fetch(&row, context).err().map(|error| failure_text(&error));
+                failures.entry(value_of(column)).or_insert_with(fetch).clone()
+            });
+            match failure {
+                Some(text) => self.settle(rows.key(index), Err(anyhow!(text)))?,
+                None => packed
+                    .push((*packs.entry(value_of(&self.slurm.pack_by)).or_insert(index), index)),
+            }
+        }
+        packed.sort_unstable();
+        Ok(packed.into_iter().map(|(_, index)| index).collect())
+    }
+
     /// A row that has lost a task goes alone, so that it cannot take others with it again.
-    fn pack<'r>(&self, rows: &'r [(Key, Row)]) -> Vec<Vec<&'r (Key, Row)>> {
-        let open = rows.iter().filter(|(key, _)| self.open.contains_key(key));
-        let (mut fresh, suspects): (Vec<_>, Vec<_>) =
-            open.partition(|(key, _)| self.open[key] == 0);
-        fresh.sort_by_key(|(_, row)| row.get(&self.slurm.pack_by).and_then(|value| value.as_str()));
+    fn pack(&self, rows: &Rows, packed: &[usize]) -> Vec<Vec<usize>> {
+        let losses = |index: &usize| self.open.get(&rows.key(*index)).copied();
+        let open = packed.iter().copied().filter(|index| losses(index).is_some());
+        let (fresh, suspects): (Vec<_>, Vec<_>) = open.partition(|index| losses(index) == Some(0));
         fresh
             .chunks(self.slurm.rows_per_task)
             .chain(suspects.chunks(1))
@@ -89,8 +114,12 @@ impl Driver<'_> {
                 Err(_) => None,
             };
             failed_polls = if live.is_some() { 0 } else { failed_polls + 1 };
-            for (key, outcome) in batch.results(|key| self.open.contains_key(key))? {
-                self.settle(key, outcome)?;
+            for key in batch.finished()? {
+                if self.open.contains_key(&key)
+                    && let Some(outcome) = batch.result(&key)
+                {
+                    self.settle(key, outcome)?;
+                }
             }
             if !batch.tasks.iter().flatten().any(|key| self.open.contains_key(key)) {
                 slurm::cancel(&name)?;

@@ -29,7 +29,7 @@ pub struct Slurm {
     sbatch_args: Vec<String>,
     pub rows_per_task: usize,
     max_array_size: usize,
-    max_running: usize,
+    pub max_running: usize,
     pub max_submissions: usize,
     pub poll_seconds: f64,
 }
@@ -81,7 +81,7 @@ impl Slurm {
     }
 
     /// Submits `tasks` tasks, each of which runs `foresight worker` on the batch in `dir`.
-    pub fn submit(&self, name: &str, dir: &Path, tasks: usize) -> Result<()> {
+    pub fn submit(&self, name: &str, dir: &Path, tasks: usize, at_once: usize) -> Result<()> {
         let program = std::env::current_exe()?;
         let words =
             [&program, Path::new("worker"), dir].map(|word| word.to_string_lossy().into_owned());
@@ -99,7 +99,7 @@ impl Slurm {
             "--job-name",
             name,
         ]);
-        sbatch.arg(format!("--array=0-{}%{}", tasks - 1, self.max_running));
+        sbatch.arg(format!("--array=0-{}%{}", tasks - 1, at_once.min(self.max_running)));
         sbatch.arg(format!("--output={logs}/%a.log")).arg(format!("--cpus-per-task={}", self.cpus));
         let named = [
             ("partition", &self.partition),
