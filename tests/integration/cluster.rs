@@ -1,4 +1,4 @@
-//! The funnel on a real slurmctld and slurmd, which the test starts on loopback.
+//! The funnel and grading on a real slurmctld and slurmd, which the test starts on loopback.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, getuid};
 
+use crate::eval::{BASE, GOLD, RIGHT, SLUGS, prediction, scored, slugify};
 use crate::funnel::{one_chain, results};
 use crate::support::{Daemon, Workspace, assert_contains, free_port, output, succeed, wait_until};
 
@@ -121,4 +122,47 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
     let outputs = cluster.call("scontrol", &["--oneliner", "show", "job"]);
     let repeated = |job: &str| job.contains("Partition=main") && job.contains("/cluster/pr1_runs/");
     assert!(outputs.contains("/cluster/pr1_runs/") && !outputs.lines().any(repeated), "{outputs}");
+}
+
+#[test]
+fn a_cluster_grades_and_runs_agents_as_this_machine_does() {
+    let cluster = Cluster::start();
+    let (local, workspace) = (Workspace::with_demo(), Workspace::with_demo());
+    workspace.write("site.toml", "rows_per_task = 1\npoll_seconds = 0.2");
+    let prediction = prediction(SLUGS, &slugify(&format!("{GOLD}  # not graded yet")));
+    // The agent needs all that the driver was given: a script, a secret and a mount.
+    let script = r#"test "$KEY" = made-up-key && sed -i "s/$(cat "$1")/$2/" tidbits/slugs.py"#;
+    let scores = |workspace: &Workspace, flags: &[&str]| {
+        workspace.write("predictions.jsonl", prediction.to_string());
+        workspace.write("agent.sh", script);
+        let mount = local.write("old/line", BASE).display().to_string();
+        let agent = format!("sh agent.sh {mount} \"{RIGHT}\"");
+        let by_agent = ["--secret=KEY", "--attempts=2", "--agent-jobs=1", "--mount", &mount];
+        let runs = [
+            vec!["--run=file", "--predictions=predictions.jsonl"],
+            [&["--run=agent", "--agent", &agent][..], &by_agent].concat(),
+        ];
+        for run in runs {
+            let mut command = workspace.command();
+            command.args(["eval", "--only", SLUGS]).args(run).args(flags).env("KEY", "made-up-key");
+            succeed(cluster.join(&mut command));
+        }
+        [
+            "* EXCLUDE (agent_seconds, agent_log) FROM results",
+            "* FROM predictions",
+            "* EXCLUDE (message) FROM result_tests",
+        ]
+        .map(|table| {
+            let mut rows = workspace.sql(&format!("SELECT {table} WHERE run IN ('file', 'agent')"));
+            rows.sort_by_key(ToString::to_string);
+            rows
+        })
+    };
+    assert_eq!(scores(&workspace, &["--slurm=site.toml"]), scores(&local, &[]));
+    assert_eq!(scored(&workspace, "file"), ["graded 100 0"]);
+    assert_eq!(scored(&workspace, "agent"), ["graded 100 100"; 2]);
+    let jobs = cluster.call("scontrol", &["--oneliner", "show", "job"]);
+    let of = |stage: &'static str| jobs.lines().filter(move |job| job.contains(stage));
+    assert_eq!((of("/cluster/eval_states/").count(), of("/cluster/eval_agents/").count()), (4, 2));
+    assert!(of("/cluster/eval_agents/").all(|job| job.contains("ArrayTaskThrottle=1 ")), "{jobs}");
 }

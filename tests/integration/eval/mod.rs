@@ -13,14 +13,14 @@ use crate::support::Workspace;
 
 /// The demo's regression. Its base passes the held-out test, its gold patch the task's own test,
 /// and [`RIGHT`] both.
-const SLUGS: &str = "tidbits__2-9";
+pub const SLUGS: &str = "tidbits__2-9";
 
-const BASE: &str = "words = title.lower().split()";
-const GOLD: &str = "import re; words = re.findall('[a-z]+', title.lower())";
-const RIGHT: &str = "import re; words = re.findall('[a-z0-9]+', title.lower())";
+pub const BASE: &str = "words = title.lower().split()";
+pub const GOLD: &str = "import re; words = re.findall('[a-z]+', title.lower())";
+pub const RIGHT: &str = "import re; words = re.findall('[a-z0-9]+', title.lower())";
 
 /// A patch that puts `line` in place of the first line of `slugify`.
-fn slugify(line: &str) -> String {
+pub fn slugify(line: &str) -> String {
     format!(
         "diff --git a/tidbits/slugs.py b/tidbits/slugs.py\n--- a/tidbits/slugs.py\n+++ b/tidbits/slugs.py\n\
          @@ -1,3 +1,3 @@\n def slugify(title: str) -> str:\n-    {BASE}\n+    {line}\n     return \"-\".join(words)\n"
@@ -34,12 +34,12 @@ fn new_file(path: &str, text: &str) -> String {
     format!("{header}\n@@ -0,0 +1,{} @@\n{lines}", text.lines().count())
 }
 
-fn prediction(instance_id: &str, patch: &str) -> Value {
+pub fn prediction(instance_id: &str, patch: &str) -> Value {
     json!({"instance_id": instance_id, "model_name_or_path": "org/model", "model_patch": patch})
 }
 
 /// `status x y` of each result of `run`, by instance and attempt.
-fn scored(workspace: &Workspace, run: &str) -> Vec<String> {
+pub fn scored(workspace: &Workspace, run: &str) -> Vec<String> {
     let rows = workspace.column(&format!(
         "SELECT concat_ws(' ', status, CAST(x AS INT), CAST(y AS INT)) FROM results \
          WHERE run = '{run}' ORDER BY instance_id, attempt"
