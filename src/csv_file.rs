@@ -188,4 +188,21 @@ mod tests {
             prop_assert_eq!(&rows(&text)[1..], cells);
         }
     }
+
+    #[test]
+    fn fuzzed_text_gives_rows_as_wide_as_their_header() {
+        let seeds = [
+            "id,note\n1, \"a,\"\"b\"\"\nc\"\n\n2,é\n",
+            "sep=;\nTitle\n;id;note;\n;1;x;\n",
+            "a\tb\n1\t2",
+        ];
+        crate::fuzz::run(&seeds, |text| {
+            let text = crate::text::normalise(text);
+            let Ok(file) = parse("f", &text) else { return };
+            for record in file.records {
+                assert_eq!(record.cells.len(), file.header.len());
+                assert!((2..=text.lines().count() as u64).contains(&record.line));
+            }
+        });
+    }
 }

@@ -296,3 +296,35 @@ fn is_loopback(url: &Url) -> bool {
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_past_the_limit_is_refused_whether_or_not_it_gives_its_length() {
+        let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", server.server_addr());
+        std::thread::spawn(move || {
+            for (request, length) in server.incoming_requests().zip([Some(101), None]) {
+                let body =
+                    std::io::repeat(b'x').take(length.map_or(u64::MAX, |length| length as u64));
+                let _ = request.respond(tiny_http::Response::new(
+                    200.into(),
+                    Vec::new(),
+                    body,
+                    length,
+                    None,
+                ));
+            }
+        });
+        let client =
+            Client::new(&url, None, Limits { max_bytes: 100, ..Limits::default() }).unwrap();
+        for _ in 0..2 {
+            let refusal = client.exchange(&client.base, None);
+            assert!(
+                matches!(refusal, Err(Fault::Lasting(why)) if why.to_string().contains("larger than 100 bytes"))
+            );
+        }
+    }
+}

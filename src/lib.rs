@@ -30,6 +30,8 @@ mod demo;
 mod error;
 mod eval;
 mod forge;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod judge;
 mod layout;

@@ -1,5 +1,7 @@
 //! Reads text files as people save them.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,12 +9,30 @@ use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
 use crate::error::problem;
 
+/// A file is held in memory several times over while it is read.
+const MAX_BYTES: u64 = 1 << 30;
+
 /// The file's text, whatever its byte-order mark and line ends.
 pub fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| {
+    let bytes = within_limit(path).map_err(|error| {
         problem(format!("{}: {error}", path.display()), "check the path and its permissions")
     })?;
+    let bytes = bytes.ok_or_else(|| {
+        let message = format!("{}: larger than {} GiB", path.display(), MAX_BYTES >> 30);
+        problem(message, "check that it is the right file, and take out what is not needed")
+    })?;
     Ok(normalise(&decode(&bytes)))
+}
+
+fn within_limit(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > MAX_BYTES {
+        return Ok(None);
+    }
+    // A pipe has no length to ask for.
+    let mut bytes = Vec::new();
+    let length = file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok((length as u64 <= MAX_BYTES).then_some(bytes))
 }
 
 /// Follows a byte-order mark; without one, what is not UTF-8 is taken for Windows-1252.

@@ -162,4 +162,16 @@ mod tests {
             names.complete("SELECT e.fail", 13, &rustyline::Context::new(&history)).unwrap();
         assert_eq!(found, (9, vec!["FAIL_TO_PASS".to_owned(), "failure_mode".to_owned()]));
     }
+
+    #[test]
+    fn a_fuzzed_script_splits_into_statements_that_split_no_further() {
+        crate::fuzz::run(
+            &["-- a;\n.tables\nSELECT ';', \"é;\" /* ; */ ;; SELECT 'open;"],
+            |text| {
+                for statement in split(text).0.into_iter().filter(|one| !one.starts_with('.')) {
+                    assert_eq!(split(statement), (Vec::new(), Some(statement)));
+                }
+            },
+        );
+    }
 }

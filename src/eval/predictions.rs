@@ -236,12 +236,31 @@ mod tests {
                 prop_assert_eq!(&read.collect::<Patches>(), &patches);
             }
         }
+    }
 
-        #[test]
-        fn any_text_ends_without_a_panic(text in r#"([\[\]{},:"\né1 ]|"model_patch"|null){0,16}"#) {
-            if let Err((line, _)) = parse(&text) {
-                prop_assert!((1..=text.matches('\n').count() + 1).contains(&line));
+    #[test]
+    fn fuzzed_text_is_read_or_its_fault_is_on_one_of_its_lines() {
+        let record = r#"{"instance_id": "a", "model_name_or_path": "m", "model_patch": "+é\n"}"#;
+        let seeds = [
+            format!("{record}\n{record}\n"),
+            format!("[\n{record}]"),
+            format!("{{\"a\":\n{record}}}"),
+        ];
+        crate::fuzz::run(&seeds.each_ref().map(String::as_str), |text| {
+            if let Err((line, _)) = parse(text) {
+                assert!((1..=text.matches('\n').count() + 1).contains(&line));
             }
-        }
+        });
+    }
+
+    #[test]
+    fn a_file_too_large_or_nested_too_deeply_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let refusal =
+            || read(file.path(), &BTreeSet::new(), false).map(drop).unwrap_err().to_string();
+        std::fs::write(file.path(), "{\"a\":".repeat(100_000)).unwrap();
+        assert!(refusal().contains(":1: not valid JSON: recursion limit"), "{}", refusal());
+        file.as_file().set_len((1 << 30) + 1).unwrap();
+        assert!(refusal().contains("larger than 1 GiB"), "{}", refusal());
     }
 }

@@ -214,4 +214,23 @@ mod tests {
             prop_assert!(parse_feed(&feed[..feed.floor_char_boundary(cut.index(feed.len()))]).is_err());
         }
     }
+
+    #[test]
+    fn fuzzed_exports_give_no_more_entries_than_they_hold() {
+        let feed = "<?xml version=\"1.0\"?><rss><channel><item><dc:creator>é</dc:creator><title>a set</title>\
+            <pubDate>Fri, 01 Mar 2024 12:00:00 GMT</pubDate><description>&lt;ul&gt;&lt;li&gt;a&lt;/li&gt;\
+            &lt;/ul&gt;&lt;p&gt;b &amp;#8203;<![CDATA[c]]></description></item></channel></rss>";
+        crate::fuzz::run(&[feed], |text| {
+            let entries = parse_feed(text).unwrap_or_default();
+            assert!(entries.len() <= text.matches("<item").count());
+            assert!(entries.iter().filter_map(Entry::comment).all(|comment| !comment.is_empty()));
+        });
+        crate::fuzz::run(
+            &["\u{feff}id,Summary,Type,Description\r\n#1,é,Bug,\"a\r\nb\"\r\n2,x,--,\r\n"],
+            |text| {
+                let tickets = parse_tickets(text).unwrap_or_default();
+                assert!(tickets.len() <= text.matches(['\r', '\n']).count());
+            },
+        );
+    }
 }

@@ -11,6 +11,8 @@ mod clean;
 mod diffs;
 mod endpoint;
 mod fit;
+#[cfg(test)]
+mod fuzz;
 mod leaks;
 mod operator;
 mod ports;

@@ -238,4 +238,15 @@ mod tests {
             assert!(error.contains(message), "{error}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_rubric_is_read_or_refused_by_its_name() {
+        let seed = "+++\n[answer]\ncode = [\"A\", \"B\"]\nn = \"integer\"\nquote = { quotes = [\"issue\"] }\n\
+            +++\nIs it é? {% if issue %}{{ issue }}{% endif %}\n";
+        crate::fuzz::run(&[seed], |text| {
+            if let Err(error) = Rubric::parse("mine.md", text) {
+                assert!(text != seed && error.to_string().contains("mine.md"), "{error}");
+            }
+        });
+    }
 }

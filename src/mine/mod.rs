@@ -8,6 +8,8 @@ pub mod address;
 mod changes;
 pub mod clone;
 mod edges;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod landing;
 mod license;

@@ -249,3 +249,17 @@ fn line_of(text: &str, table: &str, key: Option<&str>) -> Option<usize> {
     })?;
     Some(index + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_fuzzed_pipeline_is_read_or_refused_with_a_line() {
+        let seed = "key = \"id\"\nfunnel = [\"a\"]\n[params]\nday = 2024-03-01\n\n\
+            [stage.a] # é\nsql = \"\"\"\nSELECT 1\"\"\"\nvars = { n = [1, 2.5] }\n";
+        crate::fuzz::run(&[seed], |text| {
+            let Err(error) = super::parse("mine.toml", text) else { return };
+            let line: usize = error.to_string().split(':').nth(1).unwrap().parse().unwrap();
+            assert!(text != seed && (1..=text.matches('\n').count() + 1).contains(&line));
+        });
+    }
+}

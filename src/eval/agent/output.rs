@@ -108,4 +108,14 @@ mod tests {
         assert_eq!(Usage::read(codex), tokens);
         assert_eq!(Usage::read(b"\xff\n{\"cost_usd\": -1, \"usage\": 3}"), Usage::default());
     }
+
+    #[test]
+    fn fuzzed_output_gives_no_cost_that_is_negative_or_endless() {
+        let turn = r#"{"total_cost_usd": 0.5, "usage": {"input_tokens": 7, "output_tokens": 2}}"#;
+        crate::fuzz::run(&[turn, &format!("{turn}\nnoise\n{turn}")], |text| {
+            let cost = Usage::read(text.as_bytes()).cost_usd;
+            assert!(cost.is_none_or(|cost| cost >= 0.0 && cost.is_finite()));
+            assert!(text != turn || cost == Some(0.5));
+        });
+    }
 }

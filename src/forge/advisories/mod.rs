@@ -2,6 +2,8 @@
 
 mod api;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod packages;
 mod record;

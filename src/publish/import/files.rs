@@ -258,4 +258,28 @@ mod tests {
         assert!(chosen(Some(readme), Some("train")).is_err());
         assert!(choose("d", &paths[..1], Some(readme), None).is_err());
     }
+
+    #[test]
+    fn fuzzed_rows_are_refused_or_their_values_fit_every_column_that_takes_them() {
+        use crate::table::{Table, column};
+        let comments = column::records("a", vec![column::int("n"), column::timestamp("at")]);
+        let kinds =
+            [column::text, column::int, column::boolean, column::timestamp, column::text_list];
+        let columns = Vec::from_iter(kinds.map(|kind| kind("a")).into_iter().chain([comments]));
+        let seeds = [
+            r#"{"a": "2024-03-01 12:00:00+02:00", "b": 1709294400000, "c": " 12.0", "d": "['x', 'é']"}"#,
+            r#"[{"a": "[\"t::a[1]\"]", "b": [{"n": {"total_count": 2}, "at": "2024-03-01"}], "c": "True"}]"#,
+            "{\"a\": NaN}\n{\"x\": {\"a\": \"NaN\"}}\n",
+        ];
+        crate::fuzz::run(&seeds, |text| {
+            let rows = json_rows(text, "f").unwrap_or_default();
+            for value in rows.iter().filter_map(|(_, row)| row.as_object()).flat_map(Row::values) {
+                for column in &columns {
+                    if let Ok(value) = super::super::values::convert(value, column.data_type()) {
+                        Table::from_rows(vec![column.clone()], &[json!({"a": value})]).unwrap();
+                    }
+                }
+            }
+        });
+    }
 }

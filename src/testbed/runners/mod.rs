@@ -2,6 +2,8 @@
 //! [`compiled::Compiled`] builds a program to run for each test; all else is shared.
 
 mod compiled;
+#[cfg(test)]
+mod fuzz;
 mod go;
 mod pytest;
 mod report;

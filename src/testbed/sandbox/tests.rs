@@ -106,6 +106,21 @@ fn output_is_cut_at_its_limit() {
 }
 
 #[test]
+fn an_endless_report_ends_its_runner() {
+    struct Patient;
+    impl Listener for Patient {
+        fn line(&mut self, _: &[u8]) {}
+
+        fn deadline(&self) -> std::time::Instant {
+            std::time::Instant::now() + std::time::Duration::from_secs(60)
+        }
+    }
+    let bed = Bed::new();
+    let exit = bed.sandbox.listen(&bed.shell("cat /dev/zero"), &mut Vec::new(), &mut Patient);
+    assert_eq!(exit.unwrap(), Exit::OverLimit("output"));
+}
+
+#[test]
 fn memory_is_limited_for_one_process_and_for_all_together() {
     let bed = Bed::new();
     // dd fills its buffer, and keeps it while the pipe is full.

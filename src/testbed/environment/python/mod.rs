@@ -4,6 +4,8 @@
 //! add (see [`Project`]), and each state gets those few files beside a path to its own tree.
 
 mod declared;
+#[cfg(test)]
+mod fuzz;
 mod ini;
 mod install;
 mod interpreter;

@@ -62,11 +62,17 @@ impl Requirement {
         let is_valid = versions.is_empty()
             || versions.starts_with(['<', '>', '=', '!', '~'])
                 && versions.chars().all(|c| is_name(c) || "<>=!~,*+".contains(c));
-        (is_valid && !marker.contains('\n') && !extras.contains('\n')).then(|| Self {
-            extras: extras.split(',').map(normalise).filter(|extra| !extra.is_empty()).collect(),
-            versions,
-            marker: marker.trim().to_owned(),
-            ..Self::named(name)
+        (is_valid && !marker.contains(['\n', '\r']) && !extras.contains(['\n', '\r'])).then(|| {
+            Self {
+                extras: extras
+                    .split(',')
+                    .map(normalise)
+                    .filter(|extra| !extra.is_empty())
+                    .collect(),
+                versions,
+                marker: marker.trim().to_owned(),
+                ..Self::named(name)
+            }
         })
     }
 

@@ -2,6 +2,7 @@
 
 use super::super::files::lines;
 use super::Conflict;
+use super::allowance::Allowance;
 
 /// How many lines of context may differ at each end of a hunk, as in `patch`.
 const MAX_FUZZ: usize = 2;
@@ -66,7 +67,12 @@ impl Line<'_> {
 
 /// A hunk whose result is there already is skipped. That is not looked for if the file is known to
 /// be the patch's own `is_preimage`.
-pub fn apply(before: &[u8], hunks: &[Hunk], is_preimage: bool) -> Result<Vec<u8>, Conflict> {
+pub fn apply(
+    before: &[u8],
+    hunks: &[Hunk],
+    is_preimage: bool,
+    allowance: &Allowance,
+) -> Result<Vec<u8>, Conflict> {
     let mut file: Vec<Vec<u8>> = lines(before).into_iter().map(<[u8]>::to_vec).collect();
     let mut shift = 0;
     for (number, hunk) in (1..).zip(hunks).filter(|(_, hunk)| hunk.context().0 < hunk.lines.len()) {
@@ -76,10 +82,15 @@ pub fn apply(before: &[u8], hunks: &[Hunk], is_preimage: bool) -> Result<Vec<u8>
         let mut placements = strictest_first.filter_map(|(fuzz, matching)| {
             let hunk = hunk.trimmed(fuzz);
             let expected = hunk.start.saturating_add_signed(shift).min(file.len());
-            let place = locate(&file, &hunk, expected, matching, is_preimage)?;
+            let place = locate(&file, &hunk, expected, matching, is_preimage, allowance)?;
             Some((hunk, place, matching))
         });
-        let Some((hunk, place, matching)) = placements.next() else {
+        let placement = placements.next();
+        // A search that was cut short may have found the wrong place.
+        if !allowance.step(file.len() / 16) {
+            return Err(Conflict(format!("hunk {number} takes too much searching")));
+        }
+        let Some((hunk, place, matching)) = placement else {
             return Err(Conflict(format!("hunk {number} matches nowhere")));
         };
         let (Place::Absent(at) | Place::Present(at)) = place;
@@ -104,17 +115,20 @@ fn locate(
     expected: usize,
     matching: Matching,
     is_preimage: bool,
+    allowance: &Allowance,
 ) -> Option<Place> {
     let nearest = |wanted: &[&Line]| {
         let fits = |at: &usize| {
             let found = file.get(*at..at + wanted.len());
             found.is_some_and(|found| {
-                wanted.iter().zip(found).all(|(line, text)| line.matches(text, matching))
+                wanted.iter().zip(found).all(|(line, text)| {
+                    allowance.step(1 + text.len() / 256) && line.matches(text, matching)
+                })
             })
         };
         let outwards =
             (0..=file.len()).flat_map(|step| [expected.checked_sub(step), Some(expected + step)]);
-        outwards.flatten().find(fits)
+        outwards.flatten().take_while(|_| allowance.step(1)).find(fits)
     };
     let (old, new): (Vec<_>, Vec<_>) = (hunk.old().collect(), hunk.result().collect());
     // Without context, finding the result somewhere proves nothing.

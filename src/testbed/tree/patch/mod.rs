@@ -3,7 +3,10 @@
 //! `git apply` needs a work tree and refuses much of what models write, and `patch` may apply a
 //! hunk in reverse; a score must depend on neither.
 
+mod allowance;
 mod binary;
+#[cfg(test)]
+mod fuzz;
 mod hunks;
 mod parse;
 mod quote;
@@ -12,6 +15,7 @@ mod render;
 use anyhow::{Context, Result, bail};
 use git2::Repository;
 
+use self::allowance::Allowance;
 use self::parse::{Body, FilePatch};
 pub use self::render::render;
 use super::Conflict;
@@ -25,6 +29,7 @@ pub fn apply(
     text: &str,
     is_protected: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<String>> {
+    let allowance = Allowance::for_patch(text)?;
     let original = files.clone();
     let mut ignored = Vec::new();
     for patch in parse::parse(text)? {
@@ -41,7 +46,7 @@ pub fn apply(
                 files.set(old, None);
             }
         } else {
-            apply_file(repo, files, &original, &patch).with_context(|| path.clone())?;
+            apply_file(repo, files, &original, &patch, &allowance).with_context(|| path.clone())?;
         }
     }
     ignored.sort();
@@ -54,6 +59,7 @@ fn apply_file(
     files: &mut Files,
     original: &Files,
     patch: &FilePatch,
+    allowance: &Allowance,
 ) -> Result<()> {
     let Some(new) = &patch.new else {
         patch.old.iter().for_each(|old| files.set(old, None));
@@ -76,6 +82,9 @@ fn apply_file(
     let is_unchanged = matches!(&patch.body, Body::Text(hunks) if hunks.is_empty());
     let file = match current {
         Some(file) if has_id(&patch.new_id) || (is_unchanged && patch.old.is_some()) => {
+            if moved_from.is_some() {
+                allowance.make(file.read(repo)?.map_or(0, |bytes| bytes.len()))?;
+            }
             File { mode, ..file.clone() }
         }
         None if patch.old.is_some() && !patch.body.only_adds() => {
@@ -88,7 +97,7 @@ fn apply_file(
             };
             let before: &[u8] = if patch.old.is_some() { &bytes } else { &[] };
             let after = match &patch.body {
-                Body::Text(hunks) => hunks::apply(before, hunks, has_id(&patch.old_id))?,
+                Body::Text(hunks) => hunks::apply(before, hunks, has_id(&patch.old_id), allowance)?,
                 Body::Literal(lines) => binary::decode(lines)?,
                 Body::Delta(lines) => binary::apply_delta(before, &binary::decode(lines)?)?,
                 Body::Withheld => return Ok(()),
@@ -96,6 +105,7 @@ fn apply_file(
             if patch.old.is_none() && current.is_some() && after != *bytes {
                 bail!(Conflict("the patch creates a file that is there with other content".into()));
             }
+            allowance.make(after.len().max(bytes.len()))?;
             File::edited(mode, after)
         }
     };

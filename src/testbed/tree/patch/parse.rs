@@ -2,8 +2,12 @@
 
 use super::super::files::{EXECUTABLE, REGULAR, SUBMODULE, SYMLINK};
 use super::Conflict;
+use super::allowance::MAX_FILES;
 use super::hunks::{Hunk, Line};
 use super::quote::unquote;
+
+/// How many spaces of a `diff --git` line are tried as the one between its two names.
+const MAX_SPACES: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct FilePatch<'a> {
@@ -68,6 +72,9 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch<'_>>, Conflict> {
             rest = &rest[1..];
         }
     }
+    if patches.len() > MAX_FILES {
+        return Err(Conflict(format!("the patch names over {MAX_FILES} files")));
+    }
     if patches.is_empty() && !text.trim().is_empty() {
         return Err(Conflict("the text holds no unified diff".into()));
     }
@@ -78,7 +85,7 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch<'_>>, Conflict> {
 }
 
 fn git_header<'a>(names: &str, rest: &mut &[&'a str]) -> FilePatch<'a> {
-    let path = names.match_indices(' ').find_map(|(space, _)| {
+    let path = names.match_indices(' ').take(MAX_SPACES).find_map(|(space, _)| {
         common_path(&unquote(&names[..space]), &unquote(names[space + 1..].trim_end()))
     });
     let mut patch = FilePatch { old: path.clone(), new: path, ..FilePatch::default() };
