@@ -63,10 +63,13 @@ observations AS (
     SELECT {{ i.leading(by) }} metric, place, lowest, pr1, faults,
            CASE metric {% for m in chosen %}WHEN {{ m.name }} THEN {{ m.value | identifier }} {% endfor %}END AS value,
            CASE metric {% for m in chosen %}WHEN {{ m.name }} THEN {{ m.weight | default("1.0") | safe }} {% endfor %}END AS weight
-    FROM {% if "pooled_gap" in names %}linearised{% else %}per_instance{% endif %}
-    CROSS JOIN (
-        VALUES {% for m in chosen %}({{ m.name }}, {{ loop.index }}, {{ m.lowest | default(0) }}){% if not loop.last %}, {% endif %}{% endfor %}
-    ) AS metrics (metric, place, lowest)
+    FROM (
+        -- A CROSS JOIN with the metrics can make a batch of each row, which is many times slower.
+        SELECT *, unnest({{ chosen | map(attribute="name") | list }}) AS metric,
+               unnest(range(1, {{ chosen | length + 1 }})) AS place,
+               unnest([{% for m in chosen %}{{ m.lowest | default(0) }}{% if not loop.last %}, {% endif %}{% endfor %}]) AS lowest
+        FROM {% if "pooled_gap" in names %}linearised{% else %}per_instance{% endif %}
+    )
 ),
 {{ i.intervals(by + ["metric", "place"]) }}
 SELECT * FROM intervals
