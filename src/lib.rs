@@ -34,6 +34,8 @@ mod eval;
 mod forge;
 #[cfg(feature = "polars")]
 mod frames;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod image;
 mod judge;

@@ -15,7 +15,7 @@ use super::job::{Job, JobLimits};
 use super::sandbox::Sandbox;
 use super::{digest, platform};
 use crate::error::problem;
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::table::column::{Field, float, records, text, text_list};
 use crate::table::{Row, from_row};
 
@@ -37,11 +37,12 @@ fn with_base_image(fingerprint: &Value, base_image: Option<&str>) -> String {
     format!("{fingerprint}{}", base_image.unwrap_or_default())
 }
 
-fn check_sandbox(rows: &[&Row], context: &Context) -> Result<()> {
-    // An image that cannot be had costs only its own rows.
-    rows.iter()
-        .filter(|row| image_of(row).is_none())
-        .try_for_each(|row| sandbox_for(row, context).map(drop))
+fn check_sandbox(rows: &Rows, context: &Context) -> Result<()> {
+    rows.iter().try_for_each(|row| match row? {
+        // An image that cannot be had costs only its own rows.
+        row if image_of(&row).is_some() => Ok(()),
+        row => sandbox_for(&row, context).map(drop),
+    })
 }
 
 fn check_positive(settings: &[(&str, u32)]) -> Result<()> {
@@ -102,10 +103,12 @@ impl Operator for InferEnvironment {
         columns
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         check_sandbox(rows, context)?;
-        let mut runners = rows.iter().filter_map(|row| row.get("runner")?.as_str());
-        runners.try_for_each(|runner| environment::check_tools(runner, context))
+        rows.iter().try_for_each(|row| match row?.get("runner").and_then(Value::as_str) {
+            Some(runner) => environment::check_tools(runner, context),
+            None => Ok(()),
+        })
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
@@ -218,8 +221,12 @@ impl Operator for RunTests {
         ]
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         check_sandbox(rows, context)
+    }
+
+    fn fetched_columns(&self) -> &[&str] {
+        &["environment", "image"]
     }
 
     fn fetch(&self, row: &Row, context: &Context) -> Result<()> {

@@ -25,7 +25,7 @@ use self::view::View;
 pub use self::workspace::changes_in;
 use self::workspace::{Diff, Workspace};
 use crate::error::{problem, usage};
-use crate::pipeline::operator::{Context, Operator, Outcome, Settings};
+use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::pipeline::project::Project;
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
@@ -168,10 +168,10 @@ impl Operator for RunAgent {
         columns
     }
 
-    fn prepare(&self, rows: &[&Row], context: &Context) -> Result<()> {
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
         let launcher = self.launcher()?;
-        for row in rows {
-            launcher.view(&from_row(row)?, context)?;
+        for row in rows.iter() {
+            launcher.view(&from_row(&row?)?, context)?;
         }
         if !Sandbox::choose(&local(context), false)?.is_confined() {
             eprintln!(
@@ -182,6 +182,15 @@ impl Operator for RunAgent {
             launcher.gateway.get_or_init(|| gateway);
         }
         Ok(())
+    }
+
+    fn fetched_columns(&self) -> &[&str] {
+        &["environment"]
+    }
+
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        let environment = Environment::parse(&from_row::<Task>(row)?.environment)?;
+        environment.provide(&Sandbox::choose(context, false)?, context).map(drop)
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {

@@ -4,6 +4,8 @@
 mod cargo;
 mod compiled;
 mod django;
+#[cfg(test)]
+mod fuzz;
 mod go;
 mod pytest;
 mod report;

@@ -5,19 +5,19 @@ use serde_json::Value;
 /// Scripts with one of these in their name make nothing that tests load.
 const BY_PRODUCTS: &[&str] =
     &["types", "dts", "tsd", "man", "doc", "docs", "lint", "minify", "deno"];
-const MAX_DEPTH: usize = 4;
+const MAX_SCRIPTS: usize = 100;
 
 /// The builds that the project runs before its own tests.
 pub fn before_tests(scripts: &Value) -> Option<String> {
     let steps = ["pretest", "test"].into_iter().flat_map(|name| steps(scripts, name));
     let called = steps.flat_map(|step| called_scripts(scripts, step));
     let builds = called.filter(|name| name.starts_with("build") || *name == "compile");
-    all_of(builds.filter_map(|name| expand(scripts, name, 0)).collect())
+    all_of(builds.filter_map(|name| expand(scripts, name, &mut Vec::new())).collect())
 }
 
 /// The `build` script of the package in `folder`, to be run from the root.
 pub fn build(scripts: &Value, folder: &str) -> Option<String> {
-    let commands = expand(scripts, "build", 0)?;
+    let commands = expand(scripts, "build", &mut Vec::new())?;
     if folder.is_empty() {
         return Some(commands);
     }
@@ -41,14 +41,18 @@ fn called_scripts<'a>(scripts: &Value, step: &'a str) -> Vec<&'a str> {
 }
 
 /// The script's commands with those of the scripts that it calls, so that no state's own are read.
-/// Of a by-product, only the scripts that it calls are left.
-fn expand(scripts: &Value, name: &str, depth: usize) -> Option<String> {
+/// Of a by-product, only the scripts that it calls are left. Each script counts once.
+fn expand<'a>(scripts: &'a Value, name: &'a str, seen: &mut Vec<&'a str>) -> Option<String> {
+    if seen.contains(&name) || seen.len() == MAX_SCRIPTS {
+        return None;
+    }
+    seen.push(name);
     let is_by_product = name.split([':', '-']).any(|word| BY_PRODUCTS.contains(&word));
     let mut commands = Vec::new();
     for step in steps(scripts, name) {
         let called = called_scripts(scripts, step);
-        if !called.is_empty() && depth < MAX_DEPTH {
-            commands.extend(called.into_iter().filter_map(|name| expand(scripts, name, depth + 1)));
+        if !called.is_empty() {
+            commands.extend(called.into_iter().filter_map(|name| expand(scripts, name, seen)));
         } else if !is_by_product {
             commands.push(step.to_owned());
         }
@@ -80,6 +84,12 @@ mod tests {
         assert_eq!(before_tests(&scripts).unwrap(), "rm -rf lib && bundle");
         scripts["test"] = "vitest".into();
         assert_eq!(before_tests(&scripts), None);
+    }
+
+    #[test]
+    fn a_script_that_calls_itself_is_read_once() {
+        let scripts = json!({"build": format!("{}bundle", "npm run build && ".repeat(500))});
+        assert_eq!(build(&scripts, "").unwrap(), "bundle");
     }
 
     #[test]

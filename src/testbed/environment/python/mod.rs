@@ -5,6 +5,8 @@
 
 mod declared;
 mod extensions;
+#[cfg(test)]
+mod fuzz;
 mod ini;
 mod install;
 mod interpreter;
