@@ -80,6 +80,11 @@ pub fn package(commit: &Commit, path: &str) -> Value {
 
 fn trimmed(mut package: Map<String, Value>, left_out: &mut BTreeSet<String>) -> String {
     package.retain(|key, _| DEPENDENCY_KEYS.contains(&&**key) || OTHER_KEYS.contains(&&**key));
+    leave_out_remote(&mut package, left_out);
+    Value::Object(package).to_string()
+}
+
+fn leave_out_remote(package: &mut Map<String, Value>, left_out: &mut BTreeSet<String>) {
     for key in DEPENDENCY_KEYS {
         if let Some(Value::Object(dependencies)) = package.get_mut(key) {
             dependencies.retain(|name, wanted| {
@@ -89,7 +94,26 @@ fn trimmed(mut package: Map<String, Value>, left_out: &mut BTreeSet<String>) -> 
             });
         }
     }
-    Value::Object(package).to_string()
+}
+
+/// npm's lock file, less what other packages take from git or a URL. npm asks the lock, and not the
+/// packages, what they need.
+pub fn trimmed_npm_lock(text: String) -> String {
+    let mut lock: Value = serde_json::from_str(&text).unwrap_or_default();
+    let Some(packages) = lock.get_mut("packages").and_then(Value::as_object_mut) else {
+        return text;
+    };
+    let mut left_out = BTreeSet::new();
+    for package in packages.values_mut().filter_map(Value::as_object_mut) {
+        leave_out_remote(package, &mut left_out);
+    }
+    let is_left_out = |place: &str| {
+        place.rsplit_once("node_modules/").is_some_and(|(_, name)| left_out.contains(name))
+    };
+    // A registry's tarballs are under `/-/`.
+    let is_from_registry = |package: &Value| package["resolved"].to_string().contains("/-/");
+    packages.retain(|place, package| !is_left_out(place) || is_from_registry(package));
+    if left_out.is_empty() { text } else { lock.to_string() }
 }
 
 fn is_off_the_registry(wanted: &str) -> bool {
@@ -117,7 +141,22 @@ impl<'de> Deserialize<'de> for Manifests {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_package_keeps_its_place_in_the_lock_without_its_url_dependency() {
+        let url = "https://a.invalid/b/tarball/v1";
+        let lock = |needs: Value| {
+            let a = json!({"resolved": "https://r.invalid/a/-/a-1.tgz", "dependencies": needs});
+            json!({"packages": {"node_modules/a": a}})
+        };
+        let mut given = lock(json!({"b": url, "c": "^1"}));
+        given["packages"]["node_modules/b"] = json!({"resolved": url});
+        assert_eq!(trimmed_npm_lock(given.to_string()), lock(json!({"c": "^1"})).to_string());
+        assert_eq!(trimmed_npm_lock("[ broken".into()), "[ broken");
+    }
 
     #[test]
     fn only_git_and_url_dependencies_are_left_out() {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::{Datelike, NaiveDate};
 use serde_json::Value;
 
-use super::manifests::{Manifests, package};
+use super::manifests::{Manifests, package, trimmed_npm_lock};
 use super::{Manager, Node, install, scripts};
 use crate::layout;
 use crate::testbed::environment::commit::Commit;
@@ -101,7 +101,11 @@ fn installs(
     let locked = managers.into_iter().filter(|_| search.custom.as_of.is_none());
     let locked = locked.map(|(described, manager)| {
         let mut manifests = manifests.clone();
-        manifests.0.insert(manager.lock_file().into(), commit.read(manager.lock_file()));
+        let lock = match manager {
+            Manager::Npm { .. } => trimmed_npm_lock(commit.read(manager.lock_file())),
+            _ => commit.read(manager.lock_file()),
+        };
+        manifests.0.insert(manager.lock_file().into(), lock);
         (described.to_owned(), manager, manifests)
     });
     let dated = (format!("npm, as of {before}"), Manager::Npm { before }, manifests.clone());
