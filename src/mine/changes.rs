@@ -58,7 +58,8 @@ struct Place {
     change: usize,
     /// Higher than that of any ancestor.
     order: u32,
-    on_mainline: bool,
+    /// The order of its latest ancestor on the mainline, which may be itself.
+    mainline: u32,
 }
 
 impl<'a> Changes<'a> {
@@ -77,9 +78,12 @@ impl<'a> Changes<'a> {
         grouper.land(&mainline, None, true);
         let Grouper { all, order, styles, .. } = grouper;
 
-        let mut places = vec![None; index.len()];
+        let mut places: Vec<Option<Place>> = vec![None; index.len()];
         for (order, (commit, on_mainline)) in (0..).zip(order) {
-            places[commit as usize] = Some(Place { change: 0, order, on_mainline });
+            let parents = index[commit].parents.iter().filter_map(|&at| places[at as usize]);
+            let inherited = parents.map(|parent| parent.mainline).max().unwrap_or(0);
+            let mainline = if on_mainline { order } else { inherited };
+            places[commit as usize] = Some(Place { change: 0, order, mainline });
         }
         let mut by_number = FxHashMap::default();
         for (at, change) in all.iter().enumerate() {
@@ -160,7 +164,7 @@ impl<'a> Changes<'a> {
         while let Some(commit) = next {
             let Some(here) = place(commit) else { return false };
             // All that comes before a commit of the mainline is an ancestor of it.
-            if commit == head || here.on_mainline && here.order > goal.order {
+            if commit == head || here.mainline > goal.order {
                 return true;
             }
             if here.order > goal.order && seen.insert(commit) {

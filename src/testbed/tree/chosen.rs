@@ -60,7 +60,11 @@ pub fn choose(
         }
     }
     if chosen.is_empty() {
-        chosen.extend(helpers.into_iter().flat_map(|helper| users(&tests, helper)));
+        chosen.extend(helpers.iter().flat_map(|helper| users(&tests, helper)));
+    }
+    // Code that nothing imports may be loaded with the rest of its folder.
+    if chosen.is_empty() {
+        chosen.extend(helpers.iter().flat_map(|helper| readers(&tests, helper)));
     }
 
     let family = |path: &str| layout::language(path).map(|name| name.replace("type", "java"));
