@@ -56,7 +56,8 @@ fn cleaning_leaves_none_of_its_own_marks() {
     let settings = Settings { stage: "text", keys: &empty, params: &empty, project: &project };
     let operator = super::clean::operator(&settings).unwrap();
     let (store_dir, cache_dir) = Default::default();
-    let context = Context { store_dir, cache_dir, jobs: 1, allow_unsandboxed: false };
+    let context =
+        Context { store_dir, cache_dir, jobs: 1, allow_unsandboxed: false, containers: None };
     fuzz::run(&[body, "fix(core)!: handle `None` (#12)"], |text| {
         let row =
             json!({"title": text.lines().next(), "body": text, "pr": 12, "head_sha": "0a1b2c3d"});

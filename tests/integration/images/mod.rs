@@ -96,6 +96,7 @@ fn run_state_gives_the_outcomes_of_validation(site: &Site, built: &Workspace, ro
         ("held_out", "pr1_head_sha", text(row, "pr2_head_sha")),
         ("pr2_head", "pr2_head_sha", "-"),
     ];
+    let case = regex::Regex::new(r#"<testcase classname="(.*?)" name="(.*?)">(</)?"#).unwrap();
     for (state, checkout, overlay) in states {
         let script = format!(
             "FORESIGHT_STATES=/mnt {} {} {overlay} /tmp/out.xml tests/test_slugs.py >&2; cat /tmp/out.xml",
@@ -104,7 +105,6 @@ fn run_state_gives_the_outcomes_of_validation(site: &Site, built: &Workspace, ro
         );
         let folder = built.path(&format!("out/states/{SLUGS}"));
         let junit = site.shell(text(row, "docker_image"), folder, &script);
-        let case = regex::Regex::new(r#"<testcase classname="(.*?)" name="(.*?)">(</)?"#).unwrap();
         let seen = case.captures_iter(&junit).map(|found| {
             json!({"test_id": format!("{}::{}", &found[1], &found[2]), "passed": found.get(3).is_some()})
         });
