@@ -72,7 +72,9 @@ def main() -> None:
             shutil.rmtree(work / "store")
             shutil.copytree(work / "prepared", work / "store", symlinks=True)
     print_table(["", "states run", "wall time", "cores busy"], rows)
-    print(f"{chains['tried']} chains, {chains['kept']} gradeable; validation is {times[1] / times[0]:.2f} times as fast")
+    print(
+        f"{chains['tried']} chains, {chains['kept']} gradeable; validation is {times[1] / times[0]:.2f} times as fast"
+    )
 
 
 if __name__ == "__main__":
