@@ -1,6 +1,6 @@
 //! Weighs the earlier changes whose lines a change touched.
 //!
-//! The weights were fitted to fixes that name their cause; docs/mining.md has the figures.
+//! The weights were fitted to fixes that name their cause; docs/figures.md has the figures.
 
 use std::sync::LazyLock;
 
