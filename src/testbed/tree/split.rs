@@ -54,7 +54,7 @@ impl SplitDiff {
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        format!("2 {}", self.max_cases)
+        format!("3 {}", self.max_cases)
     }
 
     fn required(&self) -> Vec<String> {
