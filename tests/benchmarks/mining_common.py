@@ -1,15 +1,31 @@
-"""What the two mining benchmarks share: running git and foresight."""
+"""What the benchmarks share: running git and foresight, and what that costs."""
 
 from __future__ import annotations
 
 import json
 import os
+import statistics
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
+
+
+@dataclass
+class Cost:
+    wall: float
+    cpu: float
+    mebibytes: float = 0
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.wall for cost in costs),
+        statistics.median(cost.cpu for cost in costs),
+        max(cost.mebibytes for cost in costs),
+    )
 
 
 def git(clone: Path, *args: str) -> str:

@@ -16,27 +16,19 @@ import argparse
 import importlib
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from mining_common import Foresight, default_binary, git, print_table
+from mining_common import Cost, Foresight, default_binary, git, median, print_table
 
 NEW_COMMITS = 5
 
 
-@dataclass
-class Cost:
-    wall: float
-    cpu: float
-    mebibytes: float = 0
-
-    def __str__(self) -> str:
-        return f"{self.wall:.2f} s ({self.cpu:.2f} s CPU)"
+def shown(cost: Cost) -> str:
+    return f"{cost.wall:.2f} s ({cost.cpu:.2f} s CPU)"
 
 
 def measure(command: list[str]) -> Cost:
@@ -51,14 +43,6 @@ def measure(command: list[str]) -> Cost:
             sys.exit(f"{' '.join(command)} failed:\n{log.read().decode(errors='replace')}")
     kibibytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
     return Cost(wall, usage.ru_utime + usage.ru_stime, kibibytes / 1024)
-
-
-def median(costs: list[Cost]) -> Cost:
-    return Cost(
-        statistics.median(cost.wall for cost in costs),
-        statistics.median(cost.cpu for cost in costs),
-        max(cost.mebibytes for cost in costs),
-    )
 
 
 def borrow(clone: Path, view: Path) -> None:
@@ -103,11 +87,11 @@ def benchmark(clone: Path, work: Path, args: argparse.Namespace) -> list[str]:
     fixes = [sha for change in changes for sha in change["commits"]]
     driller = pydriller_cost(view, fixes, args.sample) if args.sample else None
     return [
-        str(log),
-        str(cold),
+        shown(log),
+        shown(cold),
         f"{cold.wall / log.wall:.2f}",
         f"{cold.mebibytes:.0f} MiB",
-        str(step),
+        shown(step),
         f"{step.wall / cold.wall:.2f}",
         f"{driller.wall:.0f} s for {len(fixes)} commits" if driller else "",
         f"{driller.wall / cold.wall:.0f}" if driller else "",

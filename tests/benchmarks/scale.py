@@ -12,36 +12,23 @@ import os
 import re
 import shlex
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import scale_data
-from mining_common import Foresight, default_binary, print_table
+from mining_common import Cost, Foresight, default_binary, median, print_table
 
 REPEATS = 5
 MINING_STAGES = re.compile(r"^\[stage\.(repositories|history)\]\n(.+\n)*", re.MULTILINE)
 
 
-@dataclass
-class Cost:
-    cpu: float
-    wall: float
-    mebibytes: float = 0.0
-
-    def __str__(self) -> str:
-        return f"{self.cpu:.3g} ({self.wall:.3g})"
-
-
-def median(costs: list[Cost]) -> Cost:
-    cpu, wall = statistics.median(cost.cpu for cost in costs), statistics.median(cost.wall for cost in costs)
-    return Cost(cpu, wall, max(cost.mebibytes for cost in costs))
+def shown(cost: Cost) -> str:
+    return f"{cost.cpu:.3g} ({cost.wall:.3g})"
 
 
 def call_duckdb(function: str, *arguments: object) -> Any:
@@ -93,11 +80,11 @@ class Bench:
         if child.returncode:
             raise SystemExit(f"{shlex.join(command)} failed")
         of_children = sum(map(int, ticks_of_children)) / os.sysconf("SC_CLK_TCK")
-        return Cost(usage.ru_utime + usage.ru_stime - of_children, wall, usage.ru_maxrss / 1024)
+        return Cost(wall, usage.ru_utime + usage.ru_stime - of_children, usage.ru_maxrss / 1024)
 
     def baseline(self, function: str, *arguments: object) -> tuple[Cost, list[tuple[Any, ...]]]:
         cpu, wall, rows = self.duckdb.submit(call_duckdb, function, *arguments).result()
-        return Cost(cpu, wall), rows
+        return Cost(wall, cpu), rows
 
     def funnel(self) -> Cost:
         limit = f"--limit={scale_data.VALIDATED_PER_REPOSITORY}"
@@ -139,13 +126,13 @@ def benchmark(bench: Bench) -> None:
     tables = bench.tables()
     counts = [f"{tables[name]['rows']:,} {name}" for name in ("candidates", "test_outcomes", "instances", "results")]
     print(", ".join(counts), end="\n\n")
-    rows = [[name, str(cost), f"{cost.mebibytes:.0f}" if cost.mebibytes else ""] for name, cost in costs.items()]
+    rows = [[name, shown(cost), f"{cost.mebibytes:.0f}" if cost.mebibytes else ""] for name, cost in costs.items()]
     print_table(["command", "CPU (wall) s", "peak MiB"], rows)
     rows = []
     for name in sorted(file.stem for file in (bench.work / "queries/reports").iterdir()):
         ours, theirs = bench.report(name)
-        ratio = Cost(ours.cpu / theirs.cpu, ours.wall / theirs.wall)
-        rows.append([name, str(ours), str(theirs), str(ratio), f"{ours.mebibytes:.0f}"])
+        ratio = Cost(ours.wall / theirs.wall, ours.cpu / theirs.cpu)
+        rows.append([name, shown(ours), shown(theirs), shown(ratio), f"{ours.mebibytes:.0f}"])
     print_table(["query", "CPU (wall) s", "DuckDB", "ratio", "peak MiB"], rows)
     sys.stdout.flush()
 
