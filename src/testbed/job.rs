@@ -36,6 +36,7 @@ pub struct JobLimits {
     pub test_timeout: u32,
     /// Seconds for the whole state.
     pub timeout: u32,
+    /// Megabytes of memory for the state.
     pub memory_mb: u32,
 }
 

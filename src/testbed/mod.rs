@@ -21,7 +21,9 @@ pub use operators::RunTests;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Infers, installs and locks the dependencies of a commit.
     registry.operator("environment", operators::InferEnvironment::create);
+    // Runs the tests of one state in a sandbox.
     registry.operator("run_tests", operators::RunTests::create);
     tree::register(registry);
 }

@@ -57,6 +57,7 @@ fn check_positive(settings: &[(&str, u32)]) -> Result<()> {
 pub struct InferEnvironment {
     /// Seconds for each step of an install.
     install_timeout: u32,
+    /// A list of overrides of the inferred recipe. The first that covers a commit applies.
     recipes: Vec<Override>,
     #[serde(skip)]
     base_image: Option<String>,

@@ -14,25 +14,30 @@ use crate::error::problem;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Override {
+    /// The `owner/name` that it applies to.
     repo: String,
-    /// The first and the last day of the commits that it applies to.
+    /// The first day of the commits that it applies to.
     #[serde(default, deserialize_with = "day")]
     since: Option<NaiveDate>,
+    /// The last day of those commits.
     #[serde(default, deserialize_with = "day")]
     until: Option<NaiveDate>,
+    /// The version of Python, in quotes.
     pub python: Option<Minor>,
-    /// The version of Go, Node.js or Rust.
+    /// The version of Go, Node.js or Rust, in quotes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<String>,
-    /// In place of all that the repository declares.
+    /// A list of requirements in place of all that the repository declares.
     pub requirements: Option<Vec<String>>,
-    /// Besides what the repository declares, and in place of any of the same name.
+    /// A list of further requirements; each replaces a declared one of its name.
     #[serde(default)]
     pub add: Vec<String>,
     /// Resolve as of this day, and not the commit's.
     #[serde(default, deserialize_with = "day")]
     pub as_of: Option<NaiveDate>,
+    /// A shell command that each state runs in its tree before the tests, with no network.
     pub build: Option<String>,
+    /// A table of environment variables for the build and the tests.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
 }

@@ -27,6 +27,7 @@ pub use self::patch::render as render_patch;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Splits a change into a source patch, a test patch and the tests to run.
     registry.operator("split_diff", split::SplitDiff::create);
 }
 
