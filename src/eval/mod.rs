@@ -20,6 +20,8 @@ pub use self::run::{Grader, Run, Source, Start};
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Runs the command of `--agent` on a task, and takes its diff.
     registry.operator("agent", agent::RunAgent::create);
+    // `run_tests` on a patch. A row fails, and has no score, if the environment is to blame.
     registry.operator("grade", grade::Grade::create);
 }

@@ -18,9 +18,14 @@ pub use self::threads::thread_columns;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Reads merged pull requests from GitHub, and the links between them.
     registry.source("pull_requests", pull_requests::build);
+    // Reads the Trac tickets that changes close, and the links between them.
     registry.source("tickets", tickets::build);
+    // Reads security advisories, and finds the changes that fix them.
     registry.source("advisories", advisories::build);
+    // Reads the discussion around a chain's two changes.
     registry.source("threads", threads::build_threads);
+    // Reads what a change was asked to do, as that stood when it landed.
     registry.source("reports", threads::build_reports);
 }

@@ -8,7 +8,9 @@ use serde::Deserialize;
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
+    /// The most model calls that one run may make.
     calls: Option<u64>,
+    /// The most tokens that one run may spend.
     tokens: Option<u64>,
 }
 

@@ -40,21 +40,32 @@ pub struct Endpoint {
     /// As given to `--model`, and recorded as the judge.
     #[serde(skip)]
     pub name: String,
-    /// What the server calls the model, if not by its name.
+    /// What the server calls the model. Default: the name given to `--model`.
     id: Option<String>,
+    /// The base URL of an OpenAI-compatible server. Default: `OPENAI_BASE_URL`, else OpenAI's.
     url: Option<String>,
+    /// The environment variable that holds the key. Default: `OPENAI_API_KEY`; none if `url` is
+    /// set.
     key_env: Option<String>,
+    /// How the answer's shape is asked for: `json_schema`, `json_object` or `prompt`. Default:
+    /// `json_schema`.
     output: Option<OutputMode>,
+    /// The request field that carries `reply_tokens`. Default: `max_completion_tokens` for OpenAI,
+    /// else `max_tokens`.
     limit_field: Option<LimitField>,
+    /// The longest texts are cut to fit this, at 3 bytes a token.
     #[serde(default = "number::<24_000>")]
     pub prompt_tokens: NonZeroUsize,
+    /// The longest reply, with a reasoning model's thoughts.
     #[serde(default = "number::<8_000>")]
     pub reply_tokens: NonZeroUsize,
+    /// Calls at once.
     #[serde(default = "number::<4>")]
     pub concurrency: NonZeroUsize,
+    /// Seconds for one call.
     #[serde(default = "number::<600>")]
     timeout: NonZeroUsize,
-    /// Further fields of every request, such as `temperature`.
+    /// A table of further fields for every request, such as `temperature`.
     #[serde(default)]
     extra: Row,
 }
@@ -81,7 +92,7 @@ impl Endpoint {
         let endpoint: Self = serde_json::from_value(Value::Object(shared)).map_err(|error| {
             problem(
                 format!("the endpoint of `{name}`: {error}"),
-                "docs/judges.md lists the keys of [params.endpoints.NAME]",
+                "docs/reference/pipeline.md lists the keys of [params.endpoints.NAME]",
             )
         })?;
         let is_name = |text: &String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');

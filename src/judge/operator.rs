@@ -25,7 +25,9 @@ const TRIES: usize = 3;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
+    /// The path of the rubric file.
     rubric: String,
+    /// A model's name, or its position among the `--model` flags. Default: `1`.
     model: Option<Model>,
 }
 

@@ -24,6 +24,8 @@ mod trace;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Clones or fetches the repositories of `params.repos` and those that the store holds.
     registry.source("repositories", repositories::build);
+    // Reads git history into `changes` and `history_edges`.
     registry.source("history", history::build);
 }

@@ -17,9 +17,9 @@ const FETCHES: usize = 8;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
-    /// Where `owner/name` is cloned from.
+    /// Where `owner/name` is cloned from. Default: `GITHUB_SERVER_URL`, else `https://github.com`.
     host: Option<String>,
-    /// Repositories to take out of the store.
+    /// One `owner/name`, or a list of them, to take out of the store.
     #[serde(default)]
     forget: Names,
 }

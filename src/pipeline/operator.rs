@@ -175,7 +175,7 @@ impl Settings<'_> {
     /// Give `T` `#[serde(deny_unknown_fields)]`, so that a misspelt key is an error.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(self.keys).map_err(|error| {
-            problem(error.to_string(), "docs/pipelines.md lists the keys of each kind of stage")
+            problem(error.to_string(), "docs/reference/pipeline.md lists the keys of each stage")
         })
     }
 
@@ -192,7 +192,10 @@ impl Settings<'_> {
         match self.params.get(name) {
             None | Some(Value::Null) => Ok(T::default()),
             Some(value) => T::deserialize(value).map_err(|error| {
-                problem(format!("params.{name}: {error}"), "see [params] in pipelines/default.toml")
+                problem(
+                    format!("params.{name}: {error}"),
+                    "docs/reference/pipeline.md lists the parameters",
+                )
             }),
         }
     }
@@ -206,6 +209,9 @@ pub struct NoKeys {}
 pub(super) type Factory<T> = fn(&Settings) -> Result<Box<T>>;
 
 /// The sources and operators that a pipeline can name.
+///
+/// docs/reference/pipeline.md is made from the comment above each call of [`source`](Self::source)
+/// and [`operator`](Self::operator), and from those on the fields that keys are parsed into.
 #[derive(Default)]
 pub struct Registry {
     pub(super) sources: BTreeMap<&'static str, Factory<dyn Source>>,

@@ -8,7 +8,23 @@ use super::project::Project;
 use crate::error::{problem, suggest, usage};
 use crate::table::Row;
 
-const TOP_LEVEL_KEYS: [&str; 6] = ["name", "include", "funnel", "key", "params", "stage"];
+#[rustfmt::skip]
+const TOP_LEVEL_KEYS: [&str; 6] = [
+    // Owns the pipeline's tables. A run drops those of its own name that it no longer declares.
+    // Default: `funnel`.
+    "name",
+    // A list of pipeline files, merged in first. A later file overrides key by key.
+    "include",
+    // A list of the stages that the closing summary shows. Each needs the `key` column, `kept` and
+    // `reason`.
+    "funnel",
+    // The column that names a row of those stages.
+    "key",
+    // A table of values that every query, source and operator can read.
+    "params",
+    // `[stage.NAME]` is a stage, and `NAME` its table.
+    "stage",
+];
 
 #[derive(Deserialize)]
 struct File {

@@ -19,16 +19,29 @@ use crate::table::Row;
 const STACK_BYTES: usize = 32 << 20;
 
 const ENGINE_KEYS: [&str; 11] = [
+    // A query, in place or as the path of a `.sql` file. The stage's other keys are its variables.
     "sql",
+    // The name of a source. The stage's other keys are its settings.
     "source",
+    // The name of an operator. The stage's other keys are its settings.
     "op",
+    // The query that gives a source or an operator its rows. An operator must have one.
     "input",
+    // A list of input columns that skip the operator and go to its table. Default: the pipeline's
+    // `key`.
     "carry",
+    // A table of variables for the stage's queries.
     "vars",
+    // A query run after the stage. Each row, with `problem` and optionally `hint`, stops the run.
     "audit",
+    // If true, the pipeline is refused when this stage can see a held-out column. Default:
+    // `false`.
     "blind",
+    // A list of output columns that are held out, whatever they were made from.
     "held_out",
+    // A list of output columns that are not held out, whatever they were made from.
     "not_held_out",
+    // A note for readers.
     "description",
 ];
 
@@ -213,7 +226,7 @@ impl Builder<'_> {
         serde_json::from_value(value).map_err(|error| {
             problem(
                 format!("{}: `{key}` of stage `{}`: {error}", self.place(key), self.name),
-                "docs/pipelines.md gives the type of each key",
+                "docs/reference/pipeline.md says what each key takes",
             )
         })
     }

@@ -22,7 +22,9 @@ use crate::pipeline::operator::Registry;
 use crate::table::Row;
 
 pub fn register(registry: &mut Registry) {
+    // Hands the funnel what `import`, `export`, `selfcheck` and `images` have recorded.
     registry.source("recorded", recorded::Recorded::create);
+    // Finds an imported row's four commits, by its patches where the row does not name them.
     registry.operator("find_commits", import::FindCommits::create);
 }
 

@@ -1,4 +1,6 @@
-//! The reference pages are the program's own output. `UPDATE_DOCS=1` writes them anew.
+//! The reference pages are made from the program. `UPDATE_DOCS=1` writes them anew.
+
+mod pipeline_keys;
 
 use std::fs;
 
@@ -71,4 +73,9 @@ fn tables() {
         }
     }
     assert_current("tables.md", &page);
+}
+
+#[test]
+fn pipeline() {
+    assert_current("pipeline.md", &pipeline_keys::page());
 }

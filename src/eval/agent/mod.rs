@@ -63,7 +63,9 @@ pub struct Agent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
+    /// Megabytes of memory for the agent; `pipelines/eval.toml` sets it.
     memory_mb: std::num::NonZeroU32,
+    /// The prompt file of the second turn of `--self-review`; `pipelines/eval.toml` sets it.
     review_prompt: String,
 }
 

@@ -28,7 +28,7 @@ use crate::table::{Table, from_row};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
-    /// By repository, where its root manifests do not name them.
+    /// A table from `owner/name` to a list of packages, where the root manifests do not name them.
     #[serde(default)]
     packages: BTreeMap<String, Vec<Package>>,
 }

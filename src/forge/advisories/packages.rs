@@ -11,6 +11,7 @@ use serde::Deserialize;
 pub struct Package {
     /// As OSV spells it: `PyPI`, `npm`, `Go`.
     pub ecosystem: String,
+    /// The package's name in that ecosystem.
     pub name: String,
 }
 
