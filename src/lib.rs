@@ -13,6 +13,8 @@
 //! - `pipeline` builds, orders, checks and runs stages.
 //! - `store` keeps Parquet files, snapshots and each operator's memo.
 //! - `sql` wraps DataFusion.
+//! - `common` has what any module may use: errors, tables in memory, text, HTTP and the project's
+//!   files. Its modules are named from the crate's root, as in `crate::error`.
 //!
 //! The benchmark registers its sources and operators with it:
 //!
@@ -23,20 +25,17 @@
 //! - `eval` runs and grades agents.
 //! - `publish` exports, imports and reports.
 //!
-//! `cli` parses arguments and prints.
+//! These share `layout`, which says what a path in a repository is.
+//!
+//! `cli` parses arguments and prints, `cache` keeps the cache within its limit, and `frames` is `scan`.
 
 mod cache;
 mod cli;
-mod csv_file;
-mod demo;
-mod error;
+mod common;
 mod eval;
 mod forge;
 #[cfg(feature = "polars")]
 mod frames;
-#[cfg(test)]
-mod fuzz;
-mod http;
 mod image;
 mod judge;
 mod layout;
@@ -45,11 +44,12 @@ mod pipeline;
 mod publish;
 mod sql;
 mod store;
-mod table;
 mod testbed;
-mod text;
 
 pub use cli::main;
+#[cfg(test)]
+use common::fuzz;
+use common::{csv_file, error, http, project, table, text};
 #[cfg(feature = "polars")]
 pub use {frames::scan, polars};
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::Global;
-use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
+use crate::project::Project;
 use crate::sql::output::{self, Format};
 use crate::store::diff;
 use crate::table::{Table, column};

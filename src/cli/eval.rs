@@ -11,7 +11,7 @@ use crate::error::usage;
 use crate::eval::agent::Agent;
 use crate::eval::split::{self, Split};
 use crate::eval::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{self, Format, printable};
 use crate::sql::{Session, template};
 use crate::store::Snapshot;

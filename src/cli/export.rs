@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Global;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::publish::dataset::Dataset;
 use crate::publish::harbor;
 use crate::publish::split::Splits;

@@ -8,7 +8,7 @@ use super::run_state::Limits;
 use super::{Global, Workers};
 use crate::eval::split::{self, Split};
 use crate::pipeline::operator::Engine;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::publish::images::{self, Done, Request};
 use crate::sql::output::{self, Format};
 use crate::testbed::RunTests;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Global, Workers};
 use crate::error::{suggest, usage};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::publish::import::{Import, check_imported, name_sources};
 use crate::sql::output::{self, Format};
 use crate::sql::{Query, Session};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::error::problem;
-use crate::pipeline::project::built_in_files;
+use crate::project::built_in_files;
 
 #[derive(clap::Args)]
 pub struct Args {

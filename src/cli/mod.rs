@@ -32,7 +32,7 @@ use crate::error::{Problem, usage};
 use crate::pipeline::RunOptions;
 use crate::pipeline::cluster::{self, Slurm};
 use crate::pipeline::operator::{Containers, Context, Engine};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::printable;
 use crate::store::Store;
 use crate::testbed::sandbox::{check_image_name, default_base_image};

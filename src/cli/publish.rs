@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Global;
 use super::export::Contents;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::publish::dataset::Dataset;
 use crate::publish::hub::Hub;
 use crate::publish::release::Release;

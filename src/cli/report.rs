@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Global;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::publish::{dataset, report};
 
 #[derive(clap::Args)]

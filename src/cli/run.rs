@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{Global, Workers};
 use crate::eval::demo;
-use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions, StageReport};
+use crate::project::Project;
 use crate::sql::output::{self, Format};
 use crate::sql::{Session, template};
 use crate::store::Snapshot;

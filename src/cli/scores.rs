@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Global;
 use crate::eval::scores;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{self, Format};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Global, shell};
 use crate::error::{suggest, usage};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{self, Format};
 use crate::sql::workbench::Workbench;
 use crate::sql::{Query, template};

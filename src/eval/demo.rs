@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::run::OWNER;
 use super::{Grader, Run, Source, Start, ledger, scores, split};
 use crate::pipeline::RunOptions;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{Format, cells};
 use crate::store::{Entry, Transaction, parquet};
 use crate::table::Table;

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::agent::Agent;
 use super::predictions::Patches;
-use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions, StageReport};
+use crate::project::Project;
 use crate::store::Transaction;
 use crate::table::{Table, column};
 

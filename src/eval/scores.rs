@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::error::{problem, suggest, usage};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::Format;
 use crate::sql::{Session, template};
 use crate::store::Snapshot;

@@ -6,7 +6,7 @@ use super::answer::{Kind, Shape};
 use super::reply::Reply;
 use crate::fuzz;
 use crate::pipeline::operator::{Context, Settings};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::{Row, Table, from_row};
 
 const ANSWER: &str = r#"{"rationale": "why", "code": "A", "score": 1, "n": -3, "risky": true,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::answer::{Kind, RATIONALE, Shape};
 use super::fit::fit;
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::Row;
 
 /// Code and diffs take more tokens than prose, so this errs on the side of more.

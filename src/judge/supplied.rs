@@ -13,7 +13,7 @@ use super::rubric::Rubric;
 use crate::csv_file::Record;
 use crate::error::{problem, suggest};
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::Table;
 use crate::table::column::{self, Field};
 

@@ -7,6 +7,7 @@
 pub mod address;
 mod changes;
 pub mod clone;
+pub mod demo;
 mod edges;
 #[cfg(test)]
 mod fuzz;

@@ -147,8 +147,8 @@ impl Source for Repositories {
         let mut wanted = self.wanted(earlier.unwrap_or_default());
         let synthetic = wanted.is_empty();
         if synthetic {
-            let location = Location::Path(crate::demo::materialise(&context.cache_dir)?);
-            let repo = crate::demo::REPO.to_owned();
+            let location = Location::Path(crate::mine::demo::materialise(&context.cache_dir)?);
+            let repo = crate::mine::demo::REPO.to_owned();
             wanted.push(Wanted { repo, location, name: None, is_named_now: true });
         }
         let pool =

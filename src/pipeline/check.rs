@@ -135,8 +135,8 @@ fn distinct_names(query: &Query, schema: &Schema) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pipeline::project::Project;
     use crate::pipeline::spec::Spec;
+    use crate::project::Project;
     use crate::store::parquet;
 
     /// Such a stage would otherwise hold every outcome in memory at once.

@@ -10,7 +10,6 @@ mod graph;
 mod lineage;
 pub mod operator;
 mod progress;
-pub mod project;
 mod report;
 mod rows;
 mod run;
@@ -23,12 +22,12 @@ mod waiting;
 use anyhow::Result;
 
 use self::operator::Registry;
-use self::project::Project;
 pub use self::report::StageReport;
 pub use self::run::{RunOptions, run};
 use self::spec::Spec;
 use self::stage::Stage;
 use crate::error::{problem, suggest};
+use crate::project::Project;
 
 pub struct Pipeline {
     /// Owns the pipeline's tables in the store.

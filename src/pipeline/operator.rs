@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::project::Project;
 pub use super::waiting::Rows;
 use crate::error::problem;
+use crate::project::Project;
 use crate::table::column::Field;
 use crate::table::{Row, Table};
 

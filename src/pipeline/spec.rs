@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::project::Project;
 use crate::error::{problem, suggest, usage};
+use crate::project::Project;
 use crate::table::Row;
 
 #[rustfmt::skip]

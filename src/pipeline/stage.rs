@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use super::cluster::Blueprint;
 use super::digest;
 use super::operator::{Operator, Registry, Settings, Source};
-use super::project::Project;
 use super::spec::Spec;
 use crate::error::{Problem, problem, suggest};
+use crate::project::Project;
 use crate::sql::{Query, Session, template};
 use crate::table::Row;
 

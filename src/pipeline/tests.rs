@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::operator::{Context, Operator, Outcome, Registry};
-use super::project::Project;
 use super::spec::Spec;
 use super::{Pipeline, RunOptions, StageReport};
+use crate::project::Project;
 use crate::store::Store;
 use crate::table::Row;
 use crate::table::column::{self, Field};

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::git::Git;
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Query, Session, template};
 use crate::store::Snapshot;
 use crate::table::Table;

@@ -45,7 +45,7 @@ pub fn write(
         &json!({
             "mark": MARK,
             "license": license,
-            "demo": crate::demo::REPO,
+            "demo": crate::mine::demo::REPO,
             "languages": languages.concat(),
             "sections": sections,
             "columns": columns,

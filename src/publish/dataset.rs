@@ -46,7 +46,7 @@ impl Dataset {
     pub fn build(splits: &Splits, license: &str) -> Result<Self> {
         let (mut files, mut counts, mut columns) = (BTreeMap::new(), Vec::new(), Vec::new());
         for config in CONFIGS {
-            let variables = json!({"split": config.split, "demo": crate::demo::REPO});
+            let variables = json!({"split": config.split, "demo": crate::mine::demo::REPO});
             let table = splits.query("queries/export/rows.sql", &variables)?;
             if !table.is_empty() {
                 columns = table.schema.fields().iter().map(|field| flat(field)).collect();

@@ -14,7 +14,7 @@ use crate::error::problem;
 use crate::image::states::Chain;
 use crate::image::{Builder, RUN_HELPER, Recipe};
 use crate::pipeline::operator::{Context, Operator, Outcome};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Query, Session, quote};
 use crate::store::Store;
 use crate::table::column::{Field, boolean, text};

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::columns;
 use super::images::{self, IMAGES};
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Session, template};
 use crate::store::{Entry, Snapshot, Store, Transaction};
 use crate::table::column::{Field, text};

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{card, columns, text_of};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Session, template};
 use crate::store::Snapshot;
 use crate::table::{Row, Table};
@@ -92,7 +92,7 @@ pub fn page(project: &Project, snapshot: &Snapshot) -> Result<String> {
         "snapshot": snapshot.number,
         "created_at": snapshot.created_at,
         "stale": STAGES.iter().chain(&["instances"]).filter(|name| stale.contains_key(*name)).collect::<Vec<_>>(),
-        "demo": crate::demo::REPO,
+        "demo": crate::mine::demo::REPO,
         "funnel": rows_if(!stages.is_empty(), "reports/funnel")?,
         "leaderboard": rows_if(snapshot.has("results"), "reports/leaderboard")?,
         "gap": rows_if(snapshot.has("results"), "reports/gap")?,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::recorded::{self, EXPORTED, OWNER};
 use super::{audit, columns};
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Query, Session, template};
 use crate::store::{Snapshot, Store};
 use crate::table::{Row, Table};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::{Table, column};
 
 const PATH: &str = "queries/dictionary.toml";

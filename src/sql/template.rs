@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Query, identifier, quote};
 use crate::error::{problem, suggest};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 
 pub struct Rendered {
     pub query: Query,

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::dictionary::{Dictionary, Meanings};
 use super::{Query, Session, identifier, outside, template};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::store::Snapshot;
 use crate::table::{Row, Table};
 

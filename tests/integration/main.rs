@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary on real git repositories, test runners and loopback servers.
 
+mod architecture;
 mod bucket;
 mod cluster;
 mod engine;

@@ -26,7 +26,7 @@ pub use self::workspace::changes_in;
 use self::workspace::{Diff, Workspace};
 use crate::error::{problem, usage};
 use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
 use crate::testbed::environment::Environment;

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::operator::{Context, Outcome, Registry, Rows, Settings};
-use crate::pipeline::project::Project;
 use crate::pipeline::rows::{attempt, failure_text};
 use crate::pipeline::stage::OperatorWork;
+use crate::project::Project;
 use crate::store::files;
 use crate::store::memo::Key;
 use crate::table::Row;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 
 const DEFAULTS: &str = "pipelines/slurm.toml";
 
@@ -37,9 +37,8 @@ pub struct Slurm {
 impl Slurm {
     /// The project's settings, with those of `file` over them.
     pub fn load(project: &Project, file: Option<&Path>) -> Result<Self> {
-        let built_in = crate::pipeline::project::built_in_files()
-            .into_iter()
-            .find(|(name, _)| name == DEFAULTS);
+        let built_in =
+            crate::project::built_in_files().into_iter().find(|(name, _)| name == DEFAULTS);
         let mut layers = Vec::from_iter(built_in.map(|(name, text)| (name, text.to_owned())));
         layers.push((DEFAULTS.to_owned(), project.read(DEFAULTS)?));
         if let Some(file) = file {

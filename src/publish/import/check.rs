@@ -9,9 +9,9 @@ use serde_json::json;
 use crate::image::RUN_HELPER;
 use crate::mine::address::{self, Location};
 use crate::pipeline::operator::Context;
-use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions};
+use crate::project::Project;
 use crate::publish::recorded::{self, IMPORTED, OWNER};
 use crate::sql::{Query, Session};
 use crate::store::{Snapshot, Transaction};
@@ -122,8 +122,8 @@ fn obtain(
 ) -> Result<crate::mine::clone::Clone> {
     let location = match named {
         Some(source) => Location::stored(source),
-        None if repo == crate::demo::REPO => {
-            Location::Path(crate::demo::materialise(&context.cache_dir)?)
+        None if repo == crate::mine::demo::REPO => {
+            Location::Path(crate::mine::demo::materialise(&context.cache_dir)?)
         }
         // A dataset may send us to the web, but not to this machine's files or its SSH keys.
         None => Location::Url(match url.filter(|url| url.starts_with("https://")) {

@@ -18,7 +18,7 @@ use super::recorded::{self, IMPORTED, OWNER};
 use super::split::by_id;
 use super::{columns, listed, text_of};
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::cells;
 use crate::sql::{Query, Session};
 use crate::store::Transaction;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 pub const REPO: &str = "synthetic/tidbits";
 
-const HISTORY: &str = include_str!("../data/demo/history.toml");
+const HISTORY: &str = include_str!("../../data/demo/history.toml");
 /// 2024-06-03 09:00 UTC. Changes land a day apart, close enough to share one environment.
 const FIRST_LANDING: i64 = 1_717_405_200;
 const DAY: i64 = 86_400;
