@@ -52,7 +52,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         None => store.latest()?,
     };
     let is_empty = snapshot.tables.is_empty();
-    let mut workbench = Workbench::new(project.clone(), snapshot, crate::publish::meaning)?;
+    let mut workbench = Workbench::new(project.clone(), snapshot)?;
     for table in &args.tables {
         let (name, path) = assignment("--table", table)?;
         workbench.add_file(name, Path::new(path))?;

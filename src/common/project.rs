@@ -10,6 +10,7 @@ use crate::error::{problem, suggest};
 
 static PIPELINES: Dir = include_dir!("$CARGO_MANIFEST_DIR/pipelines");
 static QUERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/queries");
+static BUILT_IN: LazyLock<Vec<(String, &str)>> = LazyLock::new(built_in_files);
 
 /// A directory laid out as `foresight init` writes it. It need not hold every file, or any.
 #[derive(Clone, Debug)]
@@ -48,9 +49,8 @@ impl Project {
         if on_disk.exists() {
             return crate::text::read(&on_disk);
         }
-        static BUILT_IN: LazyLock<Vec<(String, &str)>> = LazyLock::new(built_in_files);
-        match BUILT_IN.iter().find(|(name, _)| name == path) {
-            Some((_, text)) => Ok(crate::text::normalise(text)),
+        match built_in(path) {
+            Some(text) => Ok(crate::text::normalise(text)),
             None => {
                 let names = BUILT_IN.iter().map(|(name, _)| name);
                 let nearest = Some(suggest(path, names)).filter(|hint| hint.starts_with("did"));
@@ -76,6 +76,11 @@ impl Project {
         paths.dedup();
         paths
     }
+}
+
+/// The text of the built-in file `path`.
+pub fn built_in(path: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(name, _)| name == path).map(|(_, text)| *text)
 }
 
 /// The path and text of every built-in file.

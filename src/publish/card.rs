@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::dataset::Config;
 use super::split::Splits;
-use super::{columns, templates};
+use super::templates;
 use crate::sql::Query;
+use crate::sql::dictionary::Dictionary;
 use crate::sql::output::{self, Format};
 use crate::table::column::{Field, text};
 use crate::table::{Row, Table};
@@ -37,8 +38,9 @@ pub fn write(
     }
     let languages = "SELECT DISTINCT language FROM instances WHERE language IS NOT NULL ORDER BY 1";
     let languages = output::cells(&splits.session.query(&Query::new("languages", languages))?)?;
+    let dictionary = Dictionary::load(&splits.project)?;
     let columns: Vec<_> = (columns.iter().map(Field::name))
-        .map(|name| json!({"name": name, "meaning": columns::meaning(name)}))
+        .map(|name| json!({"name": name, "meaning": dictionary.meaning("instances", name)}))
         .collect();
     templates::render(
         "card.md",

@@ -15,7 +15,6 @@ pub mod report;
 pub mod split;
 mod templates;
 
-pub use self::columns::meaning;
 pub use self::recorded::refresh_instances;
 use crate::mine::address::is_owner_and_name;
 use crate::pipeline::operator::Registry;

@@ -14,7 +14,7 @@ use crate::store::{Snapshot, Store};
 use crate::table::{Row, Table};
 
 pub struct Splits {
-    project: Project,
+    pub(super) project: Project,
     snapshot: Snapshot,
     /// Its table `instances` holds only the chosen rows.
     pub session: Session,

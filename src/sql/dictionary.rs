@@ -8,13 +8,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::error::problem;
-use crate::project::Project;
+use crate::project::{Project, built_in};
 use crate::table::{Table, column};
 
 const PATH: &str = "queries/dictionary.toml";
-
-/// Describes columns that the file does not.
-pub type Meanings = fn(&str) -> Option<&'static str>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,13 +22,21 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
+    /// The project's entries, and the built-in ones that it lacks.
     pub fn load(project: &Project) -> Result<Self> {
-        toml::from_str(&project.read(PATH)?).map_err(|error| {
-            problem(
-                format!("{PATH}: {error}"),
-                "it has [tables] and [columns], each of name = \"text\"",
-            )
-        })
+        let parse = |text: &str| {
+            let hint = "it has [tables] and [columns], each of name = \"text\"";
+            toml::from_str::<Self>(text).map_err(|error| problem(format!("{PATH}: {error}"), hint))
+        };
+        let (mut all, own) =
+            (parse(built_in(PATH).unwrap_or_default())?, parse(&project.read(PATH)?)?);
+        all.tables.extend(own.tables);
+        all.columns.extend(own.columns);
+        Ok(all)
+    }
+
+    pub fn meaning(&self, table: &str, column: &str) -> Option<&String> {
+        self.columns.get(&format!("{table}.{column}")).or(self.columns.get(column))
     }
 
     /// `tables` are names and, where known, numbers of rows.
@@ -47,11 +52,10 @@ impl Dictionary {
         Table::from_rows(columns, &rows.collect::<Vec<_>>())
     }
 
-    pub fn columns(&self, table: &str, schema: &Schema, built_in: Meanings) -> Result<Table> {
+    pub fn columns(&self, table: &str, schema: &Schema) -> Result<Table> {
         let rows = schema.fields().iter().map(|field| {
             let name = field.name();
-            let description = self.columns.get(&format!("{table}.{name}")).or(self.columns.get(name));
-            let description = description.map(String::as_str).or_else(|| built_in(name));
+            let description = self.meaning(table, name);
             json!({"column_name": name, "data_type": type_name(field.data_type()), "description": description})
         });
         let columns = ["column_name", "data_type", "description"].map(column::text).to_vec();

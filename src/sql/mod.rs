@@ -1,7 +1,7 @@
 //! DataFusion behind a small blocking interface.
 
 mod diagnosis;
-mod dictionary;
+pub mod dictionary;
 mod functions;
 mod locality;
 pub mod output;

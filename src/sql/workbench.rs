@@ -8,7 +8,7 @@ use anyhow::Result;
 use datafusion::arrow::datatypes::SchemaRef;
 use regex::Regex;
 
-use super::dictionary::{Dictionary, Meanings};
+use super::dictionary::Dictionary;
 use super::{Query, Session, identifier, outside, template};
 use crate::project::Project;
 use crate::store::Snapshot;
@@ -21,11 +21,10 @@ pub struct Workbench {
     /// The file of each view in `queries/views`. A view is run when a query first names it.
     views: BTreeMap<String, String>,
     loaded: BTreeSet<String>,
-    meanings: Meanings,
 }
 
 impl Workbench {
-    pub fn new(project: Project, snapshot: Snapshot, meanings: Meanings) -> Result<Self> {
+    pub fn new(project: Project, snapshot: Snapshot) -> Result<Self> {
         let named = |path: String| {
             let name = path.strip_prefix("queries/views/")?.strip_suffix(".sql")?.to_owned();
             (!snapshot.has(&name)).then_some((name, path))
@@ -37,7 +36,6 @@ impl Workbench {
             snapshot,
             views,
             loaded: BTreeSet::new(),
-            meanings,
         })
     }
 
@@ -61,7 +59,7 @@ impl Workbench {
             }
             Some(Some(table)) => {
                 let schema = self.columns(table.as_str())?;
-                Dictionary::load(&self.project)?.columns(table.as_str(), &schema, self.meanings)
+                Dictionary::load(&self.project)?.columns(table.as_str(), &schema)
             }
             None => {
                 self.load_what_is_read(query)?;

@@ -105,3 +105,14 @@ session(b"\x1b[A\r", b"6666")
     );
     assert_contains(&workspace.read("cache/sql_history"), &["FROM numbers"]);
 }
+
+#[test]
+fn a_projects_dictionary_goes_over_the_built_in_one() {
+    let workspace = Workspace::with_demo();
+    workspace.write("queries/dictionary.toml", "[tables]\n[columns]\nrepo = 'Ours'");
+    workspace.ok(["export", "out"]);
+    let described = workspace.ok(["sql", "--format", "markdown", "DESCRIBE instances"]).stdout;
+    for text in [described, workspace.read("out/README.md")] {
+        assert_contains(&text, &["| Ours |", "| Days from PR1 to PR2 |"]);
+    }
+}

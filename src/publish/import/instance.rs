@@ -90,8 +90,7 @@ fn typed(given: &Row) -> Result<Row, String> {
         let field =
             FIELDS.iter().find(is_named).filter(|field| !LOCAL.contains(&field.name().as_str()));
         let Some(field) = field else {
-            let is_derived =
-                name == "synthetic" || DERIVED.iter().any(|(derived, _)| derived == name);
+            let is_derived = name == "synthetic" || DERIVED.contains(&name.as_str());
             if !(is_our_export && is_derived) {
                 extra.insert(name.clone(), value.clone());
             }
