@@ -24,6 +24,12 @@ pub struct Address {
     pub is_inferred: bool,
 }
 
+/// Where a bare `owner/name` lives.
+pub fn default_host() -> String {
+    let named = std::env::var("GITHUB_SERVER_URL").ok().filter(|url| !url.is_empty());
+    named.unwrap_or_else(|| "https://github.com".to_owned())
+}
+
 impl Location {
     /// Reads back what [`shown`](Self::shown) gave.
     pub fn stored(source: &str) -> Self {

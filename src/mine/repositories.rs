@@ -59,12 +59,10 @@ struct Repository {
 
 pub fn build(settings: &Settings) -> Result<Box<dyn Source>> {
     let Keys { host, forget } = settings.parse()?;
-    let host =
-        host.or_else(|| std::env::var("GITHUB_SERVER_URL").ok().filter(|url| !url.is_empty()));
-    let host = host.as_deref().unwrap_or("https://github.com");
+    let host = host.unwrap_or_else(address::default_host);
     let mut named: Vec<Address> = Vec::new();
     for argument in settings.param::<Vec<String>>("repos")? {
-        for address in address::expand(&argument, host)? {
+        for address in address::expand(&argument, &host)? {
             match named.iter().find(|other| other.repo.eq_ignore_ascii_case(&address.repo)) {
                 None => named.push(address),
                 Some(other) if other.location == address.location => {}

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::image::RUN_HELPER;
-use crate::mine::address::{self, Location};
+use crate::mine::address::{self, Location, default_host};
 use crate::pipeline::operator::Context;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions};
@@ -32,7 +32,7 @@ pub fn name_sources(transaction: &mut Transaction, arguments: &[String]) -> Resu
     let mut sources = sources_in(transaction.snapshot(), SOURCES)?;
     let mut named = Vec::new();
     for argument in arguments {
-        for address in address::expand(argument, &host())? {
+        for address in address::expand(argument, &default_host())? {
             sources.insert(address.repo.to_lowercase(), address.location.shown());
             named.push(address.repo);
         }
@@ -128,14 +128,8 @@ fn obtain(
         // A dataset may send us to the web, but not to this machine's files or its SSH keys.
         None => Location::Url(match url.filter(|url| url.starts_with("https://")) {
             Some(url) => url.to_owned(),
-            None => format!("{}/{repo}", host().trim_end_matches('/')),
+            None => format!("{}/{repo}", default_host().trim_end_matches('/')),
         }),
     };
     crate::mine::clone::obtain(&location, &context.cache_dir)
-}
-
-/// Where a bare `owner/name` lives.
-fn host() -> String {
-    let named = std::env::var("GITHUB_SERVER_URL").ok().filter(|url| !url.is_empty());
-    named.unwrap_or_else(|| "https://github.com".to_owned())
 }
