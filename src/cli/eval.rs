@@ -14,7 +14,7 @@ use crate::eval::{Grader, Run, Source, Start, ledger, predictions, scores, swebe
 use crate::project::Project;
 use crate::sql::output::{self, Format, printable};
 use crate::sql::{Session, template};
-use crate::store::Snapshot;
+use crate::store::{Snapshot, Transaction};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("patches").required(true).args(["predictions", "agent"]))]
@@ -106,8 +106,18 @@ fn run_name(name: &str) -> Result<String, &'static str> {
 }
 
 impl Grading {
-    pub(super) fn grader(&self, global: &Global, agent: Option<Agent>) -> Result<Grader> {
-        Grader::new(Project::current(), global.run_options(&self.workers)?, agent, &self.sets)
+    /// Starts to write to the store, with the grader of its instances.
+    pub(super) fn begin(
+        &self,
+        global: &Global,
+        agent: Option<Agent>,
+    ) -> Result<(Transaction, Grader)> {
+        let (options, store) = (global.run_options(&self.workers)?, global.store()?);
+        split::require_instances(&store.latest()?)?;
+        let transaction = store.begin()?;
+        let grader =
+            Grader::new(Project::current(), options, agent, &self.sets, transaction.snapshot())?;
+        Ok((transaction, grader))
     }
 }
 
@@ -174,9 +184,7 @@ impl Args {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let (start, store) = (args.start()?, global.store()?);
-    let grader = args.grading.grader(global, args.agent())?;
-    split::require_instances(&store.latest()?)?;
-    let mut transaction = store.begin()?;
+    let (mut transaction, grader) = args.grading.begin(global, args.agent())?;
     let instances = args.split.instances(transaction.snapshot())?;
     let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
     let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());

@@ -6,7 +6,7 @@ use super::Global;
 use super::eval::Grading;
 use crate::error::problem;
 use crate::eval::selfcheck::{self, Checked};
-use crate::eval::split::{self, Split};
+use crate::eval::split::Split;
 use crate::sql::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -24,9 +24,7 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (grader, store) = (args.grading.grader(global, None)?, global.store()?);
-    split::require_instances(&store.latest()?)?;
-    let mut transaction = store.begin()?;
+    let (mut transaction, grader) = args.grading.begin(global, None)?;
     if args.readmit {
         selfcheck::readmit(&grader, &mut transaction)?;
     }

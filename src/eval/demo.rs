@@ -49,7 +49,7 @@ pub fn scores(
         ("demo-foresight", Source::Transplant),
     ];
     let runs = known.map(|(name, source)| Run::known(name, Start::Pr1Base, source, sample.clone()));
-    let grader = Grader::new(project.clone(), options, None, &[])?;
+    let grader = Grader::new(project.clone(), options, None, &[], snapshot)?;
     let failed = grader.grade(transaction, &runs, None)?.iter().map(|report| report.failed).sum();
     ledger::record(
         transaction,

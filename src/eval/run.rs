@@ -9,7 +9,7 @@ use super::predictions::Patches;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions, StageReport};
 use crate::project::Project;
-use crate::store::Transaction;
+use crate::store::{Snapshot, Transaction};
 use crate::table::{Table, column};
 
 /// The owner of the tables that the commands, not the pipeline, maintain.
@@ -88,8 +88,7 @@ impl Run {
 
 /// The `eval` pipeline, ready to run.
 pub struct Grader {
-    project: Project,
-    spec: Spec,
+    pipeline: Pipeline,
     pub(super) options: RunOptions,
     pub(super) agent: Option<Agent>,
     pub(super) sets: Vec<String>,
@@ -101,18 +100,19 @@ impl Grader {
         options: RunOptions,
         agent: Option<Agent>,
         sets: &[String],
+        snapshot: &Snapshot,
     ) -> Result<Self> {
         let mut spec = Spec::load(&project, "pipelines/eval.toml")?;
         spec.set_param("agent", serde_json::to_value(&agent)?);
         spec.set_containers(options.context.containers.as_ref());
         sets.iter().try_for_each(|assignment| spec.set(assignment))?;
-        // A mistake in the pipeline shows before the store is touched.
-        Pipeline::build(project.clone(), &spec, &crate::registry())?;
-        Ok(Self { project, spec, options, agent, sets: sets.to_vec() })
+        super::limits::inherit(&mut spec, snapshot)?;
+        let pipeline = Pipeline::build(project, &spec, &crate::registry())?;
+        Ok(Self { pipeline, options, agent, sets: sets.to_vec() })
     }
 
     pub fn project(&self) -> &Project {
-        &self.project
+        &self.pipeline.project
     }
 
     /// Leaves the answers to `runs` in the `eval_` tables. No test run is reused from another `round`.
@@ -152,9 +152,6 @@ impl Grader {
             OWNER,
             &Table::from_rows(columns.collect(), &requests)?,
         )?;
-        let mut spec = self.spec.clone();
-        super::limits::inherit(&mut spec, transaction.snapshot())?;
-        let pipeline = Pipeline::build(self.project.clone(), &spec, &crate::registry())?;
-        pipeline::run(&pipeline, transaction, &self.options)
+        pipeline::run(&self.pipeline, transaction, &self.options)
     }
 }

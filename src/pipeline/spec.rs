@@ -43,7 +43,7 @@ struct File {
     stages: Vec<(String, Row)>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Spec {
     pub(super) name: String,
     pub funnel: Vec<String>,
@@ -253,7 +253,6 @@ fn value_like(text: &str, old: Option<&Value>) -> Result<Value, &'static str> {
 }
 
 /// For each line of a file, the dotted path of the table or key that it gives, with a closing dot.
-#[derive(Clone)]
 struct Outline(Vec<Option<String>>);
 
 impl Outline {
