@@ -19,7 +19,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mining_common import Foresight, Row, default_binary, git, print_table
+from harness import Foresight, Row, default_binary, git, print_table
 
 NOT_SOURCE = re.compile(r"(^|/)(tests?|testing|__tests__|docs?)/|[._](test|spec)\.|\.(md|rst|txt|json|lock|ya?ml)$")
 

@@ -15,7 +15,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from mining_common import default_binary, print_table
+from harness import default_binary, print_table
 
 QUERY = """
 SELECT c.instance_id, c.pr1_head_sha, c.pr2_head_sha, coalesce(

@@ -22,7 +22,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mining_common import Cost, Foresight, default_binary, git, median, print_table
+from harness import Cost, Foresight, default_binary, git, median, print_table
 
 NEW_COMMITS = 5
 

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import scale_data
-from mining_common import Cost, Foresight, default_binary, median, print_table
+from harness import Cost, Foresight, default_binary, median, print_table
 
 REPEATS = 5
 MINING_STAGES = re.compile(r"^\[stage\.(repositories|history)\]\n(.+\n)*", re.MULTILINE)

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mining_common import Foresight, default_binary, print_table
+from harness import Foresight, default_binary, print_table
 
 
 def ticks() -> tuple[int, int]:
