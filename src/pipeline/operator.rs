@@ -73,9 +73,9 @@ impl Outcome {
 ///
 /// A result is remembered under the operator's name, its [`fingerprint`](Self::fingerprint) and
 /// the row's values, so stages that use the same operator share results. The stage's table has
-/// one row per input row: the stage's `carry` columns (`instance_id` by default), which the
-/// operator never sees, then [`output`](Self::output), `status` (`done`, `rejected`, `failed` or
-/// `pending`) and `reason`.
+/// one row per input row: the stage's `carry` columns (the pipeline's `key` by default), which
+/// the operator never sees, then [`output`](Self::output), `status` (`done`, `rejected`, `failed`
+/// or `pending`) and `reason`.
 pub trait Operator: Send + Sync {
     /// All that decides a result besides the row: a version, and settings such as a prompt.
     fn fingerprint(&self) -> String;
