@@ -24,4 +24,5 @@ mod sample;
 mod sql;
 mod store;
 mod support;
+mod validated_rules;
 mod validation;
