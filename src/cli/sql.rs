@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Global, shell};
 use crate::error::{suggest, usage};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{self, Format};
 use crate::sql::workbench::Workbench;
 use crate::sql::{Query, template};
@@ -52,7 +52,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         None => store.latest()?,
     };
     let is_empty = snapshot.tables.is_empty();
-    let mut workbench = Workbench::new(project.clone(), snapshot, crate::publish::meaning)?;
+    let mut workbench = Workbench::new(project.clone(), snapshot)?;
     for table in &args.tables {
         let (name, path) = assignment("--table", table)?;
         workbench.add_file(name, Path::new(path))?;

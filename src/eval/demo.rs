@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::run::OWNER;
 use super::{Grader, Run, Source, Start, ledger, scores, split};
 use crate::pipeline::RunOptions;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::output::{Format, cells};
 use crate::store::{Entry, Transaction, parquet};
 use crate::table::Table;
@@ -49,7 +49,7 @@ pub fn scores(
         ("demo-foresight", Source::Transplant),
     ];
     let runs = known.map(|(name, source)| Run::known(name, Start::Pr1Base, source, sample.clone()));
-    let grader = Grader::new(project.clone(), options, None, &[])?;
+    let grader = Grader::new(project.clone(), options, None, &[], snapshot)?;
     let failed = grader.grade(transaction, &runs, None)?.iter().map(|report| report.failed).sum();
     ledger::record(
         transaction,

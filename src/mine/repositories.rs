@@ -17,9 +17,9 @@ const FETCHES: usize = 8;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
-    /// Where `owner/name` is cloned from.
+    /// Where `owner/name` is cloned from. Default: `GITHUB_SERVER_URL`, else `https://github.com`.
     host: Option<String>,
-    /// Repositories to take out of the store.
+    /// One `owner/name`, or a list of them, to take out of the store.
     #[serde(default)]
     forget: Names,
 }
@@ -59,12 +59,10 @@ struct Repository {
 
 pub fn build(settings: &Settings) -> Result<Box<dyn Source>> {
     let Keys { host, forget } = settings.parse()?;
-    let host =
-        host.or_else(|| std::env::var("GITHUB_SERVER_URL").ok().filter(|url| !url.is_empty()));
-    let host = host.as_deref().unwrap_or("https://github.com");
+    let host = host.unwrap_or_else(address::default_host);
     let mut named: Vec<Address> = Vec::new();
     for argument in settings.param::<Vec<String>>("repos")? {
-        for address in address::expand(&argument, host)? {
+        for address in address::expand(&argument, &host)? {
             match named.iter().find(|other| other.repo.eq_ignore_ascii_case(&address.repo)) {
                 None => named.push(address),
                 Some(other) if other.location == address.location => {}
@@ -147,8 +145,8 @@ impl Source for Repositories {
         let mut wanted = self.wanted(earlier.unwrap_or_default());
         let synthetic = wanted.is_empty();
         if synthetic {
-            let location = Location::Path(crate::demo::materialise(&context.cache_dir)?);
-            let repo = crate::demo::REPO.to_owned();
+            let location = Location::Path(crate::mine::demo::materialise(&context.cache_dir)?);
+            let repo = crate::mine::demo::REPO.to_owned();
             wanted.push(Wanted { repo, location, name: None, is_named_now: true });
         }
         let pool =

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::project::Project;
 pub use super::waiting::Rows;
 use crate::error::problem;
+use crate::project::Project;
 use crate::table::column::Field;
 use crate::table::{Row, Table};
 
@@ -73,9 +73,9 @@ impl Outcome {
 ///
 /// A result is remembered under the operator's name, its [`fingerprint`](Self::fingerprint) and
 /// the row's values, so stages that use the same operator share results. The stage's table has
-/// one row per input row: the stage's `carry` columns (`instance_id` by default), which the
-/// operator never sees, then [`output`](Self::output), `status` (`done`, `rejected`, `failed` or
-/// `pending`) and `reason`.
+/// one row per input row: the stage's `carry` columns (the pipeline's `key` by default), which
+/// the operator never sees, then [`output`](Self::output), `status` (`done`, `rejected`, `failed`
+/// or `pending`) and `reason`.
 pub trait Operator: Send + Sync {
     /// All that decides a result besides the row: a version, and settings such as a prompt.
     fn fingerprint(&self) -> String;
@@ -175,7 +175,7 @@ impl Settings<'_> {
     /// Give `T` `#[serde(deny_unknown_fields)]`, so that a misspelt key is an error.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(self.keys).map_err(|error| {
-            problem(error.to_string(), "docs/pipelines.md lists the keys of each kind of stage")
+            problem(error.to_string(), "docs/reference/pipeline.md lists the keys of each stage")
         })
     }
 
@@ -192,7 +192,10 @@ impl Settings<'_> {
         match self.params.get(name) {
             None | Some(Value::Null) => Ok(T::default()),
             Some(value) => T::deserialize(value).map_err(|error| {
-                problem(format!("params.{name}: {error}"), "see [params] in pipelines/default.toml")
+                problem(
+                    format!("params.{name}: {error}"),
+                    "docs/reference/pipeline.md lists the parameters",
+                )
             }),
         }
     }
@@ -206,6 +209,9 @@ pub struct NoKeys {}
 pub(super) type Factory<T> = fn(&Settings) -> Result<Box<T>>;
 
 /// The sources and operators that a pipeline can name.
+///
+/// docs/reference/pipeline.md is made from the comment above each call of [`source`](Self::source)
+/// and [`operator`](Self::operator), and from those on the fields that keys are parsed into.
 #[derive(Default)]
 pub struct Registry {
     pub(super) sources: BTreeMap<&'static str, Factory<dyn Source>>,

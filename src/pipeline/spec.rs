@@ -4,11 +4,27 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::project::Project;
 use crate::error::{problem, suggest, usage};
+use crate::project::Project;
 use crate::table::Row;
 
-const TOP_LEVEL_KEYS: [&str; 6] = ["name", "include", "funnel", "key", "params", "stage"];
+#[rustfmt::skip]
+const TOP_LEVEL_KEYS: [&str; 6] = [
+    // Owns the pipeline's tables. A run drops those of its own name that it no longer declares.
+    // Default: `funnel`.
+    "name",
+    // A list of pipeline files, merged in first. A later file overrides key by key.
+    "include",
+    // A list of the stages that the closing summary shows. Each needs the `key` column, `kept` and
+    // `reason`.
+    "funnel",
+    // The column that names a row of those stages.
+    "key",
+    // A table of values that every query, source and operator can read.
+    "params",
+    // `[stage.NAME]` is a stage, and `NAME` its table.
+    "stage",
+];
 
 #[derive(Deserialize)]
 struct File {
@@ -27,7 +43,7 @@ struct File {
     stages: Vec<(String, Row)>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Spec {
     pub(super) name: String,
     pub funnel: Vec<String>,
@@ -237,7 +253,6 @@ fn value_like(text: &str, old: Option<&Value>) -> Result<Value, &'static str> {
 }
 
 /// For each line of a file, the dotted path of the table or key that it gives, with a closing dot.
-#[derive(Clone)]
 struct Outline(Vec<Option<String>>);
 
 impl Outline {

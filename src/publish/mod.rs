@@ -15,14 +15,15 @@ pub mod report;
 pub mod split;
 mod templates;
 
-pub use self::columns::meaning;
 pub use self::recorded::refresh_instances;
 use crate::mine::address::is_owner_and_name;
 use crate::pipeline::operator::Registry;
 use crate::table::Row;
 
 pub fn register(registry: &mut Registry) {
+    // Hands the funnel what `import`, `export`, `selfcheck` and `images` have recorded.
     registry.source("recorded", recorded::Recorded::create);
+    // Finds an imported row's four commits, by its patches where the row does not name them.
     registry.operator("find_commits", import::FindCommits::create);
 }
 

@@ -8,13 +8,13 @@ use serde::Serialize;
 use super::recorded::{self, EXPORTED, OWNER};
 use super::{audit, columns};
 use crate::error::problem;
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::sql::{Query, Session, template};
 use crate::store::{Snapshot, Store};
 use crate::table::{Row, Table};
 
 pub struct Splits {
-    project: Project,
+    pub(super) project: Project,
     snapshot: Snapshot,
     /// Its table `instances` holds only the chosen rows.
     pub session: Session,

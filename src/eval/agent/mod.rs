@@ -26,7 +26,7 @@ pub use self::workspace::changes_in;
 use self::workspace::{Diff, Workspace};
 use crate::error::{problem, usage};
 use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
-use crate::pipeline::project::Project;
+use crate::project::Project;
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
 use crate::testbed::environment::Environment;
@@ -63,7 +63,9 @@ pub struct Agent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
+    /// Megabytes of memory for the agent; `pipelines/eval.toml` sets it.
     memory_mb: std::num::NonZeroU32,
+    /// The prompt file of the second turn of `--self-review`; `pipelines/eval.toml` sets it.
     review_prompt: String,
 }
 

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::image::RUN_HELPER;
-use crate::mine::address::{self, Location};
+use crate::mine::address::{self, Location, default_host};
 use crate::pipeline::operator::Context;
-use crate::pipeline::project::Project;
 use crate::pipeline::spec::Spec;
 use crate::pipeline::{self, Pipeline, RunOptions};
+use crate::project::Project;
 use crate::publish::recorded::{self, IMPORTED, OWNER};
 use crate::sql::{Query, Session};
 use crate::store::{Snapshot, Transaction};
@@ -32,7 +32,7 @@ pub fn name_sources(transaction: &mut Transaction, arguments: &[String]) -> Resu
     let mut sources = sources_in(transaction.snapshot(), SOURCES)?;
     let mut named = Vec::new();
     for argument in arguments {
-        for address in address::expand(argument, &host())? {
+        for address in address::expand(argument, &default_host())? {
             sources.insert(address.repo.to_lowercase(), address.location.shown());
             named.push(address.repo);
         }
@@ -122,20 +122,14 @@ fn obtain(
 ) -> Result<crate::mine::clone::Clone> {
     let location = match named {
         Some(source) => Location::stored(source),
-        None if repo == crate::demo::REPO => {
-            Location::Path(crate::demo::materialise(&context.cache_dir)?)
+        None if repo == crate::mine::demo::REPO => {
+            Location::Path(crate::mine::demo::materialise(&context.cache_dir)?)
         }
         // A dataset may send us to the web, but not to this machine's files or its SSH keys.
         None => Location::Url(match url.filter(|url| url.starts_with("https://")) {
             Some(url) => url.to_owned(),
-            None => format!("{}/{repo}", host().trim_end_matches('/')),
+            None => format!("{}/{repo}", default_host().trim_end_matches('/')),
         }),
     };
     crate::mine::clone::obtain(&location, &context.cache_dir)
-}
-
-/// Where a bare `owner/name` lives.
-fn host() -> String {
-    let named = std::env::var("GITHUB_SERVER_URL").ok().filter(|url| !url.is_empty());
-    named.unwrap_or_else(|| "https://github.com".to_owned())
 }
