@@ -149,6 +149,11 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
   states AS (
     SELECT instance_id, max({{ failure() }}) AS failed_state, max(coalesce(reason, detail)) AS cause
     FROM {{ runs }} GROUP BY instance_id
+  ),
+  unloaded AS (
+    SELECT instance_id, min(error['message']) AS head_error
+    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM {{ pr | safe }}_runs WHERE state = {{ pr ~ "_head" }})
+    GROUP BY instance_id
   )
   SELECT
     instance_id,
@@ -162,9 +167,9 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
     END AS failure,
     CASE
       WHEN failed_state IS NOT NULL THEN cause
-      WHEN sets.instance_id IS NULL THEN 'no chosen test passes at the head'
+      WHEN sets.instance_id IS NULL THEN concat_ws(': ', 'no chosen test passes at the head', head_error)
       ELSE base_error
     END AS detail
-  FROM states LEFT JOIN sets USING (instance_id)
+  FROM states LEFT JOIN sets USING (instance_id) LEFT JOIN unloaded USING (instance_id)
 )
 {%- endmacro %}

@@ -242,7 +242,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Doctor => doctor::execute(&global),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "foresight", &mut script);
+            clap_complete::generate(shell, &mut shown_commands(), "foresight", &mut script);
             Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
         }
     };
@@ -281,4 +281,14 @@ fn report(error: &anyhow::Error) -> ExitCode {
         );
     }
     ExitCode::from(if problem.is_some_and(Problem::is_usage) { 2 } else { 1 })
+}
+
+/// Completion scripts would offer hidden commands too.
+fn shown_commands() -> clap::Command {
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    clap::Command::new("foresight")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments())
+        .subcommands(shown)
 }

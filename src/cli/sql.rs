@@ -74,6 +74,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         Err(error) if is_empty && error.to_string().contains("unknown table") => {
             Err(store.latest_with_tables().err().unwrap_or(error))
         }
+        Ok(table) if table.is_empty() && !args.params.is_empty() => {
+            eprintln!("note: no rows; check the spelling of {}", args.params.join(" and "));
+            output::print(&table, args.format)
+        }
         table => output::print(&table?, args.format),
     }
 }

@@ -84,7 +84,7 @@ impl InferEnvironment {
 
 impl Operator for InferEnvironment {
     fn fingerprint(&self) -> String {
-        let own = json!([2, platform(), self.install_timeout, self.recipes]);
+        let own = json!([3, platform(), self.install_timeout, self.recipes]);
         with_base_image(&own, self.base_image.as_deref())
     }
 

@@ -79,3 +79,10 @@ fn tables() {
 fn pipeline() {
     assert_current("pipeline.md", &pipeline_keys::page());
 }
+
+#[test]
+fn completions_offer_only_the_commands_in_the_help() {
+    let script = Workspace::new().ok(["completions", "bash"]).stdout;
+    crate::support::assert_contains(&script, &["selfcheck", "--store", "--limit"]);
+    assert!(!script.contains("run-state") && !script.contains("worker"));
+}

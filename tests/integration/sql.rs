@@ -116,3 +116,14 @@ fn a_projects_dictionary_goes_over_the_built_in_one() {
         assert_contains(&text, &["| Ours |", "| Days from PR1 to PR2 |"]);
     }
 }
+
+#[test]
+fn an_empty_answer_points_to_its_parameters() {
+    let workspace = Workspace::with_demo();
+    let note = |repo: &str| {
+        let query = "SELECT repo FROM instances WHERE repo <> '' AND repo LIKE {{ repo }}";
+        workspace.ok(["sql", query, "--param", &format!("repo={repo}")]).stderr
+    };
+    assert_contains(&note("typo"), &["no rows", "repo=typo"]);
+    assert_eq!(note("%"), "");
+}

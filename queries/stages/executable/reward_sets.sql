@@ -10,8 +10,8 @@ in_state AS (
     o.instance_id, test_id,
     CASE WHEN o.state = 'transplant' THEN 'transplant_' || o.tests_from ELSE o.state END AS state,
     max(outcome) FILTER (WHERE attempt_number = 1) AS outcome,
-    -- Addresses differ from run to run.
-    regexp_replace(split_part(max(message) FILTER (WHERE attempt_number = 1), chr(10), 1), '0x[0-9a-f]+', '', 'g') AS message,
+    -- Addresses differ from run to run, and places in a file from commit to commit.
+    regexp_replace(split_part(max(message) FILTER (WHERE attempt_number = 1), chr(10), 1), '0x[0-9a-f]+|(?:\.[a-z]+)(?::[0-9]+){1,2}', '', 'g') AS message,
     min(nullif(outcome, 'not_run')) <> max(nullif(outcome, 'not_run')) OR count(*) < attempts AS is_flaky
   FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used)") }} o
   JOIN attempts a ON a.instance_id = o.instance_id AND a.state = o.state AND a.tests_from = o.tests_from

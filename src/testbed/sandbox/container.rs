@@ -133,6 +133,9 @@ impl Container {
             (Exit::Code(_), Some(said)) => {
                 bail!("{} could not start a container: {}", self.engine, last_lines(&said))
             }
+            (Exit::TimedOut, Some(said)) => {
+                bail!("{} started no container in time: {}", self.engine, last_lines(&said))
+            }
             // 125 is the status of an engine that failed, and above it of one that was killed.
             (Exit::Code(..125), None) => remover.iter_mut().for_each(Remover::dismiss),
             _ => {}

@@ -33,7 +33,19 @@ pub fn check_image_name(name: &str) -> Result<()> {
         Regex::new(pattern).expect("the pattern is valid")
     });
     let hint = "write it in lower case, as in registry.example/owner/name:tag";
-    NAME.is_match(name)
+    // Podman reads these before a colon as ways to load an image from a file or another engine.
+    const TRANSPORTS: &[&str] = &[
+        "containers-storage",
+        "dir",
+        "docker-archive",
+        "docker-daemon",
+        "oci",
+        "oci-archive",
+        "sif",
+        "tarball",
+    ];
+    let is_transport = name.split_once(':').is_some_and(|(first, _)| TRANSPORTS.contains(&first));
+    (NAME.is_match(name) && !is_transport)
         .then_some(())
         .ok_or_else(|| problem(format!("`{name}` is not the name of an image"), hint))
 }
@@ -185,8 +197,19 @@ mod tests {
         ] {
             check_image_name(name).unwrap();
         }
-        for name in ["", "--privileged", "/etc", "../a", "dir:/etc", "a b", "a\nRUN b", "a/B", "a:"]
-        {
+        for name in [
+            "",
+            "--privileged",
+            "/etc",
+            "../a",
+            "dir:/etc",
+            "dir:data",
+            "oci-archive:x.tar",
+            "a b",
+            "a\nRUN b",
+            "a/B",
+            "a:",
+        ] {
             assert!(check_image_name(name).is_err(), "{name}");
         }
     }

@@ -1,6 +1,7 @@
 //! Which tests a change is validated by, and what runs them.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -43,12 +44,7 @@ pub fn choose(
     layout: &Layout,
     changed: &[String],
 ) -> Result<Option<Chosen>> {
-    let code = head
-        .iter()
-        .filter(|(path, _)| layout.is_test_side(path) && layout::language(path).is_some());
-    let code = code.map(|(path, file)| Code { repo, path, file, text: OnceCell::new() });
-    let tests: Vec<Code> = code.filter(Code::is_runnable).collect();
-
+    let tests = runnable(repo, head, layout);
     let mut chosen: BTreeSet<&str> = BTreeSet::new();
     let mut helpers = Vec::new();
     for path in changed {
@@ -67,7 +63,6 @@ pub fn choose(
         chosen.extend(helpers.iter().flat_map(|helper| readers(&tests, helper)));
     }
 
-    let family = |path: &str| layout::language(path).map(|name| name.replace("type", "java"));
     let peers = |path: &str| chosen.iter().filter(|other| family(other) == family(path)).count();
     let Some(&example) = chosen.iter().rev().max_by_key(|path| peers(path)) else {
         return Ok(None);
@@ -76,6 +71,38 @@ pub fn choose(
     let files = chosen.iter().filter(|path| family(path) == family(example));
     let files = files.map(|path| (*path).to_owned()).collect();
     Ok(Some(Chosen { files, language, runner: runner(repo, head, example, language)? }))
+}
+
+/// The other tests in the folders of `chosen`, the most alike in name first.
+pub fn neighbours(
+    repo: &Repository,
+    head: &Files,
+    layout: &Layout,
+    chosen: &[String],
+) -> Vec<String> {
+    let likeness = |path: &str| {
+        let beside =
+            chosen.iter().filter(|own| parent(own) == parent(path) && family(own) == family(path));
+        beside.map(|own| own.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count()).max()
+    };
+    let others = runnable(repo, head, layout).into_iter().map(|test| test.path.to_owned());
+    let mut others: Vec<String> =
+        others.filter(|path| !chosen.contains(path) && likeness(path).is_some()).collect();
+    others.sort_by_cached_key(|path| Reverse(likeness(path)));
+    others
+}
+
+fn runnable<'a>(repo: &'a Repository, head: &'a Files, layout: &Layout) -> Vec<Code<'a>> {
+    let code = head
+        .iter()
+        .filter(|(path, _)| layout.is_test_side(path) && layout::language(path).is_some());
+    let code = code.map(|(path, file)| Code { repo, path, file, text: OnceCell::new() });
+    code.filter(Code::is_runnable).collect()
+}
+
+/// One runner takes both JavaScript and TypeScript.
+fn family(path: &str) -> Option<String> {
+    layout::language(path).map(|name| name.replace("type", "java"))
 }
 
 /// A source file on the test side, read only when it is needed.

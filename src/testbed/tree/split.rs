@@ -19,7 +19,9 @@ const MAX_PATCH_BYTES: usize = 32 << 20;
 #[serde(default, deny_unknown_fields)]
 pub struct SplitDiff {
     /// How many cases of a suite of sample folders run; 0 for all.
-    max_cases: usize,
+    pub(super) max_cases: usize,
+    /// Where every chosen test file is new, how many older ones from their folders run too.
+    pub(super) neighbours: usize,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +56,10 @@ impl SplitDiff {
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        format!("3 {}", self.max_cases)
+        match self.neighbours {
+            0 => format!("3 {}", self.max_cases),
+            neighbours => format!("3 {} {neighbours}", self.max_cases),
+        }
     }
 
     fn required(&self) -> Vec<String> {
@@ -79,7 +84,7 @@ impl Operator for SplitDiff {
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let input: Input = from_row(row)?;
         let repo = super::open(&input.clone_path)?;
-        let split = split(&repo, &input.base_sha, &input.head_sha, self.max_cases)?;
+        let split = split(&repo, &input.base_sha, &input.head_sha, self)?;
         if split.is_too_large() {
             Outcome::rejected("diff_too_large", &Split::default())
         } else if split.test_files.is_empty() {
@@ -94,7 +99,12 @@ impl Operator for SplitDiff {
     }
 }
 
-pub fn split(repo: &Repository, base_sha: &str, head_sha: &str, max_cases: usize) -> Result<Split> {
+pub fn split(
+    repo: &Repository,
+    base_sha: &str,
+    head_sha: &str,
+    settings: &SplitDiff,
+) -> Result<Split> {
     let (base, head) = (Files::of_commit(repo, base_sha)?, Files::of_commit(repo, head_sha)?);
     let layout = base.layout_with(&head);
     let (mut split, mut test_side) = (Split::default(), Vec::new());
@@ -114,8 +124,12 @@ pub fn split(repo: &Repository, base_sha: &str, head_sha: &str, max_cases: usize
     if let Some(tests) = chosen::choose(repo, &head, &layout, &test_side)? {
         (split.test_files, split.language, split.runner) =
             (tests.files, Some(tests.language), tests.runner);
-        if max_cases > 0 {
-            split.test_files.extend(cases::choose(&head, &test_side, max_cases));
+        if settings.neighbours > 0 && !split.test_files.iter().any(|path| base.contains(path)) {
+            let older = chosen::neighbours(repo, &head, &layout, &split.test_files);
+            split.test_files.extend(older.into_iter().take(settings.neighbours));
+        }
+        if settings.max_cases > 0 {
+            split.test_files.extend(cases::choose(&head, &test_side, settings.max_cases));
         }
     }
     Ok(split)

@@ -64,7 +64,7 @@ impl History {
 
     /// The source and test patches of `base..head`.
     fn split(&self, base: &str, head: &str) -> split::Split {
-        split::split(&self.repo, base, head, 0).unwrap()
+        split::split(&self.repo, base, head, &split::SplitDiff::default()).unwrap()
     }
 
     fn git(&self, dir: &Path, args: &[&str], input: &str) -> String {
@@ -448,6 +448,30 @@ fn changed_fixtures_choose_the_tests_that_read_them() {
 }
 
 #[test]
+fn only_wholly_new_tests_get_neighbours() {
+    let old = [
+        "t/test_a.py",
+        "t/test_url.py",
+        "t/test_z.py",
+        "t/deep/test_urls.py",
+        "t/test_urls.test.js",
+    ];
+    let history = History::new();
+    let base = history.commit(&old.map(|path| (path, "")));
+    let chosen = |changed: &[&str], neighbours| {
+        let files = old.iter().map(|path| (*path, "")).filter(|(path, _)| !changed.contains(path));
+        let files: Vec<_> = files.chain(changed.iter().map(|path| (*path, "x"))).collect();
+        let settings = split::SplitDiff { max_cases: 0, neighbours };
+        split::split(&history.repo, &base, &history.commit(&files), &settings).unwrap().test_files
+    };
+    let new = "t/test_urls.py";
+    assert_eq!(chosen(&[new], 0), [new]);
+    assert_eq!(chosen(&[new], 2), [new, "t/test_url.py", "t/test_a.py"]);
+    assert_eq!(chosen(&[new], 9).len(), 4);
+    assert_eq!(chosen(&[new, "t/test_z.py"], 2), [new, "t/test_z.py"]);
+}
+
+#[test]
 fn a_large_suite_of_cases_keeps_the_changed_ones_and_a_few_others() {
     let cases = (0..20).map(|n| format!("tests/render/samples/{n}/input.html"));
     let others = ["tests/render/test.js", "tests/render/samples/shared.js", "tests/samples/a/x"];
@@ -456,7 +480,10 @@ fn a_large_suite_of_cases_keeps_the_changed_ones_and_a_few_others() {
     let [base, head] = [&paths[1..], &paths].map(|paths| {
         history.commit(&Vec::from_iter(paths.iter().map(|path| (path.as_str(), "samples"))))
     });
-    let chosen = |most| split::split(&history.repo, &base, &head, most).unwrap().test_files;
+    let chosen = |max_cases| {
+        let settings = split::SplitDiff { max_cases, neighbours: 0 };
+        split::split(&history.repo, &base, &head, &settings).unwrap().test_files
+    };
     assert_eq!([0, 20].map(chosen), [[others[0]]; 2]);
 
     let spec = TreeSpec { test_files: chosen(4), ..TreeSpec::at(&head) };

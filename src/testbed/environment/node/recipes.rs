@@ -1,7 +1,7 @@
 //! Tries the likeliest Node.js, install and build for a commit, until its tests can be collected.
 
 use anyhow::Result;
-use chrono::{Datelike, NaiveDate};
+use chrono::{Datelike, Days, NaiveDate};
 use serde_json::Value;
 
 use super::manifests::{Manifests, package, trimmed_npm_lock};
@@ -18,6 +18,9 @@ const OLDEST_WITH_RUNNER: u32 = 20;
 
 /// How far from the ideal release an installed one may be, and save a download.
 const SLACK: u32 = 4;
+
+/// How long after a commit the registry is looked at, if that of its own day fails.
+const GRACE_DAYS: u64 = 60;
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
@@ -108,8 +111,13 @@ fn installs(
         manifests.0.insert(manager.lock_file().into(), lock);
         (described.to_owned(), manager, manifests)
     });
-    let dated = (format!("npm, as of {before}"), Manager::Npm { before }, manifests.clone());
-    locked.chain([dated]).collect()
+    // A maintainer may depend on a release of their own that they have yet to publish.
+    let later = search.custom.as_of.is_none().then(|| before + Days::new(GRACE_DAYS));
+    let dated = [before]
+        .into_iter()
+        .chain(later)
+        .map(|before| (format!("npm, as of {before}"), Manager::Npm { before }, manifests.clone()));
+    locked.chain(dated).collect()
 }
 
 /// Before 9, early releases of a series fail on a later Node.js, so its last is taken.

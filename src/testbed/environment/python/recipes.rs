@@ -30,6 +30,8 @@ use crate::testbed::{digest, platform};
 /// How many test files are collected to see that an environment works.
 const TRIAL_FILES: usize = 3;
 
+const SETUPTOOLS_LEFT_VENVS: NaiveDate = NaiveDate::from_ymd_opt(2023, 10, 2).expect("it is a day");
+
 #[derive(Clone, Copy, PartialEq)]
 enum Packages {
     Declared,
@@ -152,6 +154,13 @@ impl Search<'_> {
             (None, Packages::Unpinned) => declared.for_tests(false),
             (None, Packages::Minimal) => declared.minimal(),
         };
+        // Until Python 3.12 every virtual environment had it, so code used it without saying so.
+        if matches!(packages, Packages::Unpinned | Packages::Minimal)
+            && self.custom.requirements.is_none()
+            && self.as_of < SETUPTOOLS_LEFT_VENVS
+        {
+            requirements.push(Requirement::named("setuptools"));
+        }
         if let Some(extensions) = Extensions::of(&self.commit, project) {
             requirements.extend(extensions.requirements);
         }
