@@ -151,12 +151,12 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
     FROM {{ runs }} GROUP BY instance_id
   ),
   unloaded AS (
-    SELECT instance_id, min(error['message']) AS head_error
+    SELECT instance_id AS chain, min(error['message']) AS head_error
     FROM (SELECT instance_id, unnest(collection_errors) AS error FROM {{ pr | safe }}_runs WHERE state = {{ pr ~ "_head" }})
     GROUP BY instance_id
   )
   SELECT
-    instance_id,
+    states.instance_id,
     -- Beside a failed state, every test that passes at the head would look fixed.
     CASE WHEN failed_state IS NULL AND base_error IS NULL THEN fail_to_pass END AS fail_to_pass,
     CASE WHEN failed_state IS NULL AND base_error IS NULL THEN pass_to_pass END AS pass_to_pass,
@@ -170,6 +170,6 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
       WHEN sets.instance_id IS NULL THEN concat_ws(': ', 'no chosen test passes at the head', head_error)
       ELSE base_error
     END AS detail
-  FROM states LEFT JOIN sets USING (instance_id) LEFT JOIN unloaded USING (instance_id)
+  FROM states LEFT JOIN sets USING (instance_id) LEFT JOIN unloaded ON chain = states.instance_id
 )
 {%- endmacro %}

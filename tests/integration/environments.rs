@@ -86,7 +86,10 @@ fn test_requirements_are_found_wherever_they_are_declared() {
     let setup = "from setuptools import setup\nsetup(name='pkg', tests_require=['idna<3'])";
     let saved_on_windows =
         "\u{feff}-r ../base.in # all\r\nsphinx\r\ngit+https://a.invalid/b.git\r\n";
-    let cases: [&[(&str, &str)]; 6] = [
+    let runner_in_dev =
+        toml("[dependency-groups]\ntesting-extra = ['iniconfig']\ndev = ['pytest', 'idna<3']");
+    let cases: [&[(&str, &str)]; 7] = [
+        &[("pyproject.toml", &runner_in_dev)],
         &[("pyproject.toml", &extra)],
         &[("pyproject.toml", &group)],
         &[("pyproject.toml", &poetry), ("poetry.lock", "name = \"idna\"\nversion = \"2.10\"\n")],
@@ -126,6 +129,15 @@ fn each_commit_gets_the_interpreter_and_packages_of_its_day() {
     assert!(lock(&environments[0]).contains(&"pytest==3.8.1"), "{:#}", environments[0]);
     assert!(lock(&environments[1]).contains(&"pytest==8.0.2"));
     assert_contains(environments[0]["environment"].as_str().unwrap(), &[r#""name":"pkg""#]);
+}
+
+#[test]
+fn old_code_gets_the_setuptools_that_it_never_declared() {
+    let bed = Bed::new();
+    bed.repo.set_time(1_640_995_200);
+    let files = [("pkg/__init__.py", "import pkg_resources"), IMPORTS_PKG];
+    let environments = infer(&bed, &[&bed.repo.commit("2022", &files)], "");
+    assert!(lock(&environments[0]).contains(&"setuptools==60.2.0"), "{:#}", environments[0]);
 }
 
 #[test]

@@ -67,6 +67,19 @@ fn jest_validates_a_chain_with_the_packages_of_its_day() {
 }
 
 #[test]
+fn a_dependency_may_be_published_after_the_commit() {
+    let bed = bed("mocha");
+    // Three days before that release of is-number.
+    bed.repo.set_time(1_530_403_200);
+    let files = [
+        ("package.json", &*manifest("mocha", json!({ "mocha": "5.2.0", "is-number": "7.0.0" }))),
+        ("a.test.js", "it('loads', () => { require('is-number'); });\n"),
+    ];
+    let runs = bed.run(&[(&bed.repo.commit("Start", &files), &["a.test.js"], None)], "", "");
+    assert_outcomes(&bed, &runs[0], &[("loads", "passed")], &[]);
+}
+
+#[test]
 fn vitest_validates_a_chain_across_a_pnpm_workspace() {
     let root = manifest("vitest run", json!({ "vitest": "1.3.1" }));
     let start = [

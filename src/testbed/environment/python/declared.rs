@@ -110,8 +110,14 @@ impl Declared {
             self.groups.iter().filter(|group| group.is_for(purposes)).collect()
         };
         let mut groups = meant_for(&["test", "tests", "testing"]);
-        if groups.is_empty() {
-            groups = meant_for(&["dev", "develop", "development", "ci"]);
+        let for_development = meant_for(&["dev", "develop", "development", "ci"]);
+        // Lists that leave the runner to the developers' one only add to it.
+        let has_runner = |groups: &[&Group]| {
+            let listed = groups.iter().flat_map(|group| group.requirements.clone());
+            self.without_own(listed).iter().any(|r| r.name.starts_with("pytest"))
+        };
+        if groups.is_empty() || !has_runner(&groups) && has_runner(&for_development) {
+            groups.extend(for_development);
         }
         // tox often installs several versions in turn, so it only fills a gap.
         if groups.is_empty() {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::ini;
+use super::requirement::Requirement;
 use crate::testbed::environment::commit::Commit;
 
 /// Settings that would refuse to run, run other tests, or write reports of their own.
@@ -123,11 +124,14 @@ fn ini_value(key: &str, value: &Value) -> String {
 
 /// A bare word is kept only as the value of an option that is: alone, it would choose tests.
 fn harmless_options(addopts: &str) -> String {
-    let mut kept = Vec::new();
+    let mut kept: Vec<String> = Vec::new();
     let mut wants_value = false;
     for word in shlex::split(addopts).unwrap_or_default() {
         if !word.starts_with('-') {
-            if std::mem::take(&mut wants_value) {
+            if !std::mem::take(&mut wants_value) {
+                continue;
+            }
+            if kept.pop_if(|option| option == "-p" && is_left_out(&word)).is_none() {
                 kept.push(word);
             }
         } else if word.starts_with("--") {
@@ -137,12 +141,18 @@ fn harmless_options(addopts: &str) -> String {
             kept.extend(is_kept.then_some(word));
         } else {
             // The other short options only change the output, the order or when to stop.
-            let is_kept = word[1..].starts_with(['p', 'm', 'k', 'o', 'W']);
+            let is_kept = word[1..].starts_with(['p', 'm', 'k', 'o', 'W'])
+                && !word.strip_prefix("-p").is_some_and(is_left_out);
             wants_value = is_kept && word.len() == 2;
             kept.extend(is_kept.then_some(word));
         }
     }
     shlex::try_join(kept.iter().map(String::as_str)).unwrap_or_default()
+}
+
+/// Whether `plugin` is a module of a tool that environments do not get.
+fn is_left_out(plugin: &str) -> bool {
+    Requirement::named(plugin.split('.').next().unwrap_or_default()).is_tool()
 }
 
 #[cfg(test)]
@@ -156,5 +166,11 @@ mod tests {
              -m 'not slow' --strict-markers --import-mode importlib --doctest-modules tests",
         );
         assert_eq!(kept, "-p pytester -m 'not slow' --import-mode importlib --doctest-modules");
+    }
+
+    #[test]
+    fn plugins_of_tools_that_are_not_installed_are_not_loaded() {
+        let kept = harmless_options("-p pytest_cov -ppytest_cov.plugin -p no:cov -k pytest_cov");
+        assert_eq!(kept, "-p no:cov -k pytest_cov");
     }
 }
