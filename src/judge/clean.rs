@@ -34,7 +34,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "4".to_owned()
+        "5".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -107,6 +107,16 @@ pattern!(
     r"|re|cf|for|in|from|of|by|via)\b[ :.]*)*(?:commit )?",
     r"\x01(?:(?:[ ,&/]|\band\b)*\x01)*"
 );
+pattern!(
+    LABELLED_GAPS,
+    r"(?m)^[ \t]*(?:[*-] +)?\w+(?: \w+)?:(?:[ \t,]*(?:\n[ \t*-]*)?\x01)+[ \t.]*$"
+);
+pattern!(
+    CHORE,
+    r"(?i)^(?:[*-] +)?(?:(?:fix(?:e[sd])?|add(?:e[sd])?|updated?|run|apply|address(?:ed)?) (?:an? |the |more |some )?)?",
+    r"(?:typos?|lint(?:ing|er)?|typing|format(?:ting)?|style|whitespace|black|ruff|mypy|flake8|pep ?8|ci|wip|nits?|oops",
+    r"|clean ?up|tests?|docs?|changelog(?: entry)?|(?:code )?review(?: comments| feedback)?|suggestions from code review)\.?$"
+);
 pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
 pattern!(LEADING_GAP, r"(?m)(^[ \t]*(?:[*-] +)?|[.!?] +)\x01[\x01 .,;:-]*");
 pattern!(INNER_GAP, r"[ \t,]*\x01");
@@ -125,8 +135,11 @@ impl Change {
 
     fn cleaned(&self) -> String {
         let (title, body) = (self.clean(self.title(), false), self.clean(self.body(), true));
-        // A squash of one commit repeats the title.
-        let repeated = |first: &str| first.trim_start_matches("* ") == title;
+        // A squash of one commit repeats the title, or its start.
+        let repeated = |first: &str| {
+            let first = first.trim_start_matches("* ").trim_end_matches('.');
+            title.to_lowercase().starts_with(&first.to_lowercase())
+        };
         let body = match body.split_once("\n\n") {
             Some((first, rest)) if repeated(first) => rest,
             None if repeated(&body) => "",
@@ -155,6 +168,7 @@ impl Change {
             let is_word = found.get(2).is_some_and(|hex| !self.is_commit(hex.as_str()));
             if is_example || is_word { found[0].to_owned() } else { GAP.to_owned() }
         });
+        let text = if is_body { LABELLED_GAPS.replace_all(&text, "") } else { text.clone() };
         let text = LEAD_IN.replace_all(&text, |found: &Captures| {
             let before = text[..found.get_match().start()].trim_end_matches(' ');
             let is_mid_sentence = before.ends_with(|c: char| c.is_alphanumeric() || c == CODE_MARK);
@@ -172,7 +186,9 @@ impl Change {
         // A merge and the commit that it brings often say the same.
         let mut seen = HashSet::new();
         let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
-        let text = text.trim().split("\n\n").filter(is_new).collect::<Vec<_>>().join("\n\n");
+        // The commits of a review, such as "Fix typo", are no part of the task.
+        let parts = text.trim().split("\n\n").filter(|part| !(is_body && CHORE.is_match(part)));
+        let text = parts.filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
             slot[1].parse().ok().and_then(|at: usize| code.get(at)).cloned().unwrap_or_default()
         };
@@ -262,6 +278,15 @@ mod tests {
         let long = "`size` prints every size in bytes, which is hard to read.";
         let body = format!("{long}\n\nOutput:\n\n{long}\n\nOutput:");
         assert_eq!(cleaned("T", &body), format!("T\n\n{long}\n\nOutput:\n\nOutput:"));
+    }
+
+    #[test]
+    fn a_series_of_commits_loses_its_chores_and_empty_labels() {
+        let body = "parse sizes.\n\nAccept units\n\nAddress: https://a.org/1\n\n* Fix typo\n\nLint\n\n\
+            Review link:\nhttps://a.org/2\nhttps://a.org/3\n\nFix formatting of bytes\n\nUnits:\n- kB";
+        let kept = "Accept units\n\nFix formatting of bytes\n\nUnits:\n- kB";
+        assert_eq!(cleaned("Parse sizes too", body), format!("Parse sizes too\n\n{kept}"));
+        assert_eq!(cleaned("Fix typo", ""), "Fix typo");
     }
 
     #[test]

@@ -31,6 +31,7 @@ const KNOWN_MODULES: &[(&str, &str)] = &[
     ("setuptools", "setuptools"),
     ("six", "six"),
     ("typing_extensions", "typing-extensions"),
+    ("unittest2", "unittest2"),
     ("yaml", "pyyaml"),
 ];
 
