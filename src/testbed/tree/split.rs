@@ -21,6 +21,7 @@ pub struct SplitDiff {
     /// How many cases of a suite of sample folders run; 0 for all.
     pub(super) max_cases: usize,
     /// Where every chosen test file is new, how many older ones from their folders run too.
+    /// Default: `0`.
     pub(super) neighbours: usize,
 }
 

@@ -119,7 +119,8 @@ fn listed(file: &str, item: &str) -> Vec<Key> {
 
 /// The fields that serde reads into the struct `item`.
 fn fields(file: &str, item: &str) -> Vec<Key> {
-    let field = Regex::new(r"(?m)((?:^ +///.*\n)*)((?:^ +#.*\n)*)^ +(?:pub )?(\w+): (.*)").unwrap();
+    let field = r"(?m)((?:^ +///.*\n)*)((?:^ +#.*\n)*)^ +(?:pub\S* )?(\w+): (.*)";
+    let field = Regex::new(field).unwrap();
     let number = Regex::new(r"number::<([\d_]+)>").unwrap();
     let text = definition(file, &format!("struct {item} {{"));
     let key = |found: regex::Captures| {
