@@ -34,7 +34,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "5".to_owned()
+        "6".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -61,15 +61,15 @@ macro_rules! pattern {
     };
 }
 
-/// `#12`, `owner/name#12`, `GH-12`, `issue 12`, `PR #12`.
-const REFERENCE: &str = r"(?:\b(?:issues?|tickets?|pull requests?|PRs?|bug)(?: ?#| |-)?\d+\b|(?:\b[\w./-]{2,}|\B)#\d+\b|\b(?:gh|bpo)[- ]?\d+\b)";
+/// `#12`, `owner/name#12`, `GH-12`, `lp:12`, `issue 12`, `PR #12`, `(fixes 12)`.
+const REFERENCE: &str = r"(?:\b(?:issues?|tickets?|pull requests?|PRs?|bug)(?: ?#| |-)?\d+\b|(?:\b[\w./-]{2,}|\B)#\d+\b|\b(?:(?:gh|bpo)[- ]?|lp: ?#?)\d+\b|\((?:fixes|closes) \d+\))";
 const URL: &str = r#"(?:\bhttps?://|\b(?:www\.|github\.com/|gitlab\.com/))(?:[^\s<>()\[\]"'`]*[^\s<>()\[\]"'`.,;:!?])"#;
 /// Stands where something was removed, until the words that led up to it have gone too.
 const GAP: &str = "\u{1}";
 /// Keeps a sentence of the body whole where a reference was one of its words.
 const PLACEHOLDER: &str = "[link]";
 /// A shorter paragraph, such as `Output:`, may be repeated on purpose.
-const SHORTEST_REPEAT: usize = 40;
+const SHORTEST_REPEAT: usize = 25;
 /// Stands for a piece of code while the prose around it is cleaned.
 const CODE_MARK: char = '\u{2}';
 
@@ -115,11 +115,13 @@ pattern!(
     CHORE,
     r"(?i)^(?:[*-] +)?(?:(?:fix(?:e[sd])?|add(?:e[sd])?|updated?|run|apply|address(?:ed)?) (?:an? |the |more |some )?)?",
     r"(?:typos?|lint(?:ing|er)?|typing|format(?:ting)?|style|whitespace|black|ruff|mypy|flake8|pep ?8|ci|wip|nits?|oops",
-    r"|clean ?up|tests?|docs?|changelog(?: entry)?|(?:code )?review(?: comments| feedback)?|suggestions from code review)\.?$"
+    r"|clean ?up|tests?|docs?|(?:changelog|changes|readme|authors)(?: entry|\.md|\.rst)?|merge conflicts?",
+    r"|(?:code )?review(?: comments| feedback)?|suggestions from code review)\.?$"
 );
+pattern!(UNFINISHED, r"\b(?:an?|the|to|of|and|or|in|on|for|with|when|that|is|are|if|by|from|not)$");
 pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
 pattern!(LEADING_GAP, r"(?m)(^[ \t]*(?:[*-] +)?|[.!?] +)\x01[\x01 .,;:-]*");
-pattern!(INNER_GAP, r"[ \t,]*\x01");
+pattern!(INNER_GAP, r"[ \t,;]*\x01");
 pattern!(LEFTOVER_LINE, r"(?m)^[ \t]*[*-]?[ \t]*$|[ \t]+$");
 pattern!(BLANK_LINES, r"\n{3,}");
 pattern!(CODE_SLOT, r"\x02(\d+)\x02");
@@ -134,7 +136,8 @@ impl Change {
     }
 
     fn cleaned(&self) -> String {
-        let (title, body) = (self.clean(self.title(), false), self.clean(self.body(), true));
+        let (title, body) = whole_title(self.title(), self.body());
+        let (title, body) = (self.clean(&title, false), self.clean(body, true));
         // A squash of one commit repeats the title, or its start.
         let repeated = |first: &str| {
             let first = first.trim_start_matches("* ").trim_end_matches('.');
@@ -187,7 +190,8 @@ impl Change {
         let mut seen = HashSet::new();
         let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
         // The commits of a review, such as "Fix typo", are no part of the task.
-        let parts = text.trim().split("\n\n").filter(|part| !(is_body && CHORE.is_match(part)));
+        let is_chore = |part: &str| is_body && part.lines().all(|line| CHORE.is_match(line));
+        let parts = text.trim().split("\n\n").filter(|part| !is_chore(part));
         let text = parts.filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
             slot[1].parse().ok().and_then(|at: usize| code.get(at)).cloned().unwrap_or_default()
@@ -227,6 +231,19 @@ impl Change {
     fn is_commit(&self, hex: &str) -> bool {
         self.head_sha.starts_with(hex)
             || hex.contains(|c: char| c.is_ascii_digit()) && hex.contains(char::is_alphabetic)
+    }
+}
+
+/// Takes back the end of a title that GitHub cut at an ellipsis, or that its author wrapped.
+fn whole_title<'a>(title: &str, body: &'a str) -> (String, &'a str) {
+    let (line, rest) = body.split_once('\n').unwrap_or((body, ""));
+    let line = line.trim_end();
+    if let (Some((start, _)), Some(end)) = (title.rsplit_once('…'), line.strip_prefix('…')) {
+        (format!("{start}{end}"), rest)
+    } else if UNFINISHED.is_match(title) && line.starts_with(char::is_lowercase) {
+        (format!("{title} {line}"), rest)
+    } else {
+        (title.to_owned(), body)
     }
 }
 
@@ -282,7 +299,7 @@ mod tests {
 
     #[test]
     fn a_series_of_commits_loses_its_chores_and_empty_labels() {
-        let body = "parse sizes.\n\nAccept units\n\nAddress: https://a.org/1\n\n* Fix typo\n\nLint\n\n\
+        let body = "parse sizes.\n\nAccept units\n\nAddress: https://a.org/1\n\n* Fix typo\n\nLint\nUpdate README.md\n\n\
             Review link:\nhttps://a.org/2\nhttps://a.org/3\n\nFix formatting of bytes\n\nUnits:\n- kB";
         let kept = "Accept units\n\nFix formatting of bytes\n\nUnits:\n- kB";
         assert_eq!(cleaned("Parse sizes too", body), format!("Parse sizes too\n\n{kept}"));
@@ -290,10 +307,28 @@ mod tests {
     }
 
     #[test]
+    fn numbers_without_a_hash_go_only_where_they_are_references() {
+        assert_eq!(cleaned("Parse names (fixes 291).", ""), "Parse names.");
+        assert_eq!(cleaned("Parse names; fixes lp:1205", ""), "Parse names");
+        assert_eq!(cleaned("Parse names (fixes 2 crashes)", ""), "Parse names (fixes 2 crashes)");
+    }
+
+    #[test]
+    fn a_title_that_runs_on_into_the_body_is_whole() {
+        assert_eq!(
+            cleaned("Wrap the cells of a", "table\n\nAll."),
+            "Wrap the cells of a table\n\nAll."
+        );
+        assert_eq!(cleaned("Wrap long ce… (#120)", "…lls\r\n\r\nAll."), "Wrap long cells\n\nAll.");
+        assert_eq!(cleaned("Wrap cells", "wrap() is new."), "Wrap cells\n\nwrap() is new.");
+        assert_eq!(cleaned("Allow to opt in", "It is off."), "Allow to opt in\n\nIt is off.");
+    }
+
+    #[test]
     fn hindsight_goes_with_its_whole_sentence() {
         let body = "Accept units. Empty input crashes, which\n#131 repairs. Keep bytes.\n\n\
-            **EDIT:** negative sizes break\nthis too.\n\nUpdate the docs.";
-        assert_eq!(cleaned("T", body), "T\n\nAccept units. Keep bytes.\n\nUpdate the docs.");
+            **EDIT:** negative sizes break\nthis too.\n\nUpdate the parser.";
+        assert_eq!(cleaned("T", body), "T\n\nAccept units. Keep bytes.\n\nUpdate the parser.");
     }
 
     #[test]
