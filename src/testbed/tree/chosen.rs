@@ -197,11 +197,17 @@ fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
         let beside = || {
             few(near.iter().map(|test| test.path).filter(|path| parent(path) == scope).collect())
         };
+        // Tests may put a name together, as `"renderer_" + kind`.
+        let namesakes = || {
+            let word = stem(fixture).split(['_', '-']).next().filter(|word| word.len() > 3)?;
+            let paths = near.iter().map(|test| test.path);
+            few(paths.filter(|path| stem(path).contains(word)).collect())
+        };
         // A stray note or list of requirements among the tests is read by none of them.
         let is_nested = parent(fixture) != scope;
         return names
             .find_map(naming)
-            .or_else(|| beside().filter(|_| is_nested))
+            .or_else(|| beside().or_else(namesakes).filter(|_| is_nested))
             .unwrap_or_default();
     }
     Vec::new()

@@ -57,10 +57,7 @@ impl SplitDiff {
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        match self.neighbours {
-            0 => format!("3 {}", self.max_cases),
-            neighbours => format!("3 {} {neighbours}", self.max_cases),
-        }
+        format!("4 {} {}", self.max_cases, self.neighbours)
     }
 
     fn required(&self) -> Vec<String> {
