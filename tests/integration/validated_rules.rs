@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::Workspace;
 
 /// The columns of the tables that the query reads, for a proven chain that the rules found clean.
-const CLEAN: [(&str, &str); 18] = [
+const CLEAN: [(&str, &str); 21] = [
     ("repo", "'o/a'"),
     ("kept", "true"),
     ("forced", "false"),
@@ -22,6 +22,10 @@ const CLEAN: [(&str, &str); 18] = [
     ("held_out_collected", "true"),
     ("ANTICIPATION_FAIL_TO_PASS", "['a', 'b']"),
     ("regression_tests", "arrow_cast(make_array(), 'List(Utf8)')"),
+    ("pr1_test_files", "['test_x.py']"),
+    ("anticipation_test_files", "['test_x.py', 'test_y.py']"),
+    // How `a` fails before PR1. After it, and `b` on both sides, they fail as they do before PR2.
+    ("a_before_pr1", "'assert 1 == 2'"),
     // How the held-out tests fail before PR2. With no message, the test was not collected.
     ("a", "'assert 1 == 2'"),
     ("b", "'assert 1 == 2'"),
@@ -31,11 +35,12 @@ const NO_NAME: &str = "'ImportError: cannot import name x'";
 const SILENT: (&str, &str) = ("eligibility", "NULL");
 const UNPROVEN: (&str, &str) = ("attainability", "'unknown'");
 const REGRESSION: (&str, &str) = ("regression_tests", "['a']");
+const APART: (&str, &str) = ("pr1_test_files", "['test_z.py']");
 
 /// How a chain differs from [`CLEAN`], and its eligibility, attribution and reason.
 type Case = (&'static [(&'static str, &'static str)], &'static str);
 
-const CASES: [Case; 19] = [
+const CASES: [Case; 24] = [
     (&[], "clean - -"),
     (&[SILENT], "weak - weak"),
     (&[SILENT, ("closes", "[7]")], "- - -"),
@@ -54,6 +59,11 @@ const CASES: [Case; 19] = [
     (&[UNPROVEN, ("gap_days", "365")], "clean - -"),
     (&[UNPROVEN, ("gap_days", "366")], "clean C3 attribution_C3"),
     (&[UNPROVEN, ("gap_days", "366"), ("attribution", "'A'")], "clean A -"),
+    (&[APART], "clean C1 attribution_C1"),
+    (&[APART, ("a_before_pr1", "'assert 0 == 2'")], "clean - -"),
+    (&[APART, ("b", "''")], "clean - -"),
+    (&[APART, ("reference", "'mention'")], "clean - -"),
+    (&[APART, ("attribution_judge", "'a-model'")], "clean C1 -"),
     (&[("kept", "false")], ""),
 ];
 
@@ -67,8 +77,12 @@ rule_verdicts.sql = "SELECT * FROM chains"
 judged.sql = "SELECT * FROM chains"
 executable.sql = "SELECT * FROM chains"
 test_outcomes.sql = """
-SELECT *, 'pr2_base' AS state, 1 AS attempt, 'failed' AS outcome
-FROM (SELECT instance_id, 'a' AS test_id, a AS message FROM chains UNION ALL SELECT instance_id, 'b', b FROM chains)
+SELECT *, 1 AS attempt, 'failed' AS outcome
+FROM (
+  SELECT instance_id, state, test_id,
+    CASE WHEN test_id = 'b' THEN b WHEN state = 'before_pr1' THEN a_before_pr1 ELSE a END AS message
+  FROM chains, (VALUES ('a'), ('b')) AS t (test_id), (VALUES ('before_pr1'), ('held_out'), ('pr2_base')) AS s (state)
+)
 WHERE message IS NOT NULL"""
 "#;
 
