@@ -110,10 +110,12 @@ impl Layout {
             paths.iter().filter(|path| language(path) == Some("python") && is_test_file(path));
         let (in_folders, mut strays): (HashSet<&str>, HashSet<&str>) =
             tests.partition(|path| self.is_in_test_folder(path));
+        let packages: HashSet<&str> =
+            paths.iter().filter_map(|path| path.strip_suffix("/__init__.py")).collect();
+        strays.retain(|path| packages.contains(parent(path)));
         if strays.len() > 2 || in_folders.len() < 5 {
             return HashSet::new();
         }
-        strays.retain(|path| paths.contains(&format!("{}/__init__.py", parent(path)).as_str()));
         strays.into_iter().map(str::to_owned).collect()
     }
 
@@ -178,10 +180,11 @@ mod tests {
 
     #[test]
     fn a_shipped_module_may_be_named_like_a_test() {
-        let package = ["web/__init__.py", "web/test_utils.py"];
+        let package = ["web/__init__.py", "web/test_utils.py", "demo/test_a.py", "demo/test_b.py"];
         let tests = ["a", "b", "c", "d", "e"].map(|name| format!("tests/test_{name}.py"));
         let with_tests = Layout::of(tests.iter().map(String::as_str).chain(package));
         assert!(!with_tests.is_test_side("web/test_utils.py"));
+        assert!(with_tests.is_test_side("demo/test_a.py"));
         assert!(with_tests.is_test_side("web/test_added_by_a_patch.py"));
         assert!(Layout::of(package).is_test_side("web/test_utils.py"));
     }
