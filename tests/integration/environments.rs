@@ -141,6 +141,17 @@ fn old_code_gets_the_setuptools_that_it_never_declared() {
 }
 
 #[test]
+fn code_that_needs_a_release_still_to_come_gets_that_one() {
+    let bed = Bed::new();
+    // 2018-11-15. six 1.12, the first with `ensure_str`, came out in December.
+    bed.repo.set_time(1_542_240_000);
+    let code = ("pkg/__init__.py", "from six import ensure_str");
+    let files = [code, ("requirements.txt", "six"), IMPORTS_PKG];
+    let environments = infer(&bed, &[&bed.repo.commit("2018", &files)], "");
+    assert!(lock(&environments[0]).contains(&"six==1.12.0"), "{:#}", environments[0]);
+}
+
+#[test]
 fn the_next_recipe_is_tried_and_a_hopeless_commit_gets_its_reason() {
     let bed = Bed::new();
     let mendable = bed.commit_package(&[IMPORTS_PKG, ("requirements-dev.txt", "pytest==0.0.1")]);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use chrono::Days;
 
 use super::python::uv;
 use super::toolchain::Toolchain;
@@ -14,6 +15,9 @@ use crate::pipeline::operator::Context;
 use crate::testbed::digest;
 use crate::testbed::files::last_lines;
 use crate::testbed::sandbox::{Command, Exit, Network, Sandbox};
+
+/// How long after a commit a registry is looked at, if that of its own day fails.
+pub const GRACE: Days = Days::new(60);
 
 const CERTIFICATES: &str = "/opt/foresight/certificates.pem";
 

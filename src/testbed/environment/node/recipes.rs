@@ -1,13 +1,14 @@
 //! Tries the likeliest Node.js, install and build for a commit, until its tests can be collected.
 
 use anyhow::Result;
-use chrono::{Datelike, Days, NaiveDate};
+use chrono::{Datelike, NaiveDate};
 use serde_json::Value;
 
 use super::manifests::{Manifests, package, trimmed_npm_lock};
 use super::{Manager, Node, install, scripts};
 use crate::layout;
 use crate::testbed::environment::commit::Commit;
+use crate::testbed::environment::download::GRACE;
 use crate::testbed::environment::search::Search;
 use crate::testbed::environment::toolchain::Tool;
 use crate::testbed::environment::{Ecosystem, Inferred, Request};
@@ -18,9 +19,6 @@ const OLDEST_WITH_RUNNER: u32 = 20;
 
 /// How far from the ideal release an installed one may be, and save a download.
 const SLACK: u32 = 4;
-
-/// How long after a commit the registry is looked at, if that of its own day fails.
-const GRACE_DAYS: u64 = 60;
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
@@ -112,7 +110,7 @@ fn installs(
         (described.to_owned(), manager, manifests)
     });
     // A maintainer may depend on a release of their own that they have yet to publish.
-    let later = search.custom.as_of.is_none().then(|| before + Days::new(GRACE_DAYS));
+    let later = search.custom.as_of.is_none().then(|| before + GRACE);
     let dated = [before]
         .into_iter()
         .chain(later)

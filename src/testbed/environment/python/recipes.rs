@@ -18,7 +18,7 @@ use super::requirement::Requirement;
 use super::{Python, VENV};
 use crate::layout;
 use crate::testbed::environment::commit::Commit;
-use crate::testbed::environment::download::Attempt;
+use crate::testbed::environment::download::{Attempt, GRACE};
 use crate::testbed::environment::{Ecosystem, Environment, Inferred, Override, Request};
 use crate::testbed::files::{Scratch, lock, scratch};
 use crate::testbed::job::build_and_test;
@@ -37,6 +37,8 @@ enum Packages {
     Declared,
     Unpinned,
     Minimal,
+    /// As declared, but a little later: projects follow the unreleased code of their siblings.
+    Later,
     /// As declared, but from the index as it is now: some mirrors have no upload times.
     Undated,
 }
@@ -48,6 +50,7 @@ const RECIPES: &[(Packages, usize)] = &[
     (Packages::Declared, 1),
     (Packages::Minimal, 0),
     (Packages::Minimal, 1),
+    (Packages::Later, 0),
     (Packages::Undated, 0),
 ];
 
@@ -57,6 +60,7 @@ impl Packages {
             Self::Declared => "declared test requirements",
             Self::Unpinned => "declared test requirements, unpinned",
             Self::Minimal => "what the tests import",
+            Self::Later => "declared test requirements, as of two months later",
             Self::Undated => "declared test requirements, as of today",
         }
     }
@@ -103,7 +107,11 @@ impl Search<'_> {
         for &(packages, choice) in RECIPES {
             let Some(interpreter) = interpreters.get(choice) else { continue };
             let requirements = self.requirements(&declared, packages, project);
-            let as_of = (packages != Packages::Undated).then_some(self.as_of);
+            let as_of = match packages {
+                Packages::Undated => None,
+                Packages::Later if self.custom.as_of.is_none() => Some(self.as_of + GRACE),
+                _ => Some(self.as_of),
+            };
             let plan = (requirements.clone(), choice, as_of);
             if seen.contains(&plan) {
                 continue;
@@ -150,7 +158,9 @@ impl Search<'_> {
         };
         let mut requirements = match (&self.custom.requirements, packages) {
             (Some(texts), _) => parse(texts),
-            (None, Packages::Declared | Packages::Undated) => declared.for_tests(true),
+            (None, Packages::Declared | Packages::Later | Packages::Undated) => {
+                declared.for_tests(true)
+            }
             (None, Packages::Unpinned) => declared.for_tests(false),
             (None, Packages::Minimal) => declared.minimal(),
         };
