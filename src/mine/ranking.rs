@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::changes::Changes;
 use super::references::pattern;
-use super::trace::{Bearing, Clue, How};
+use super::trace::{Bearing, Clue, How, Names};
 
 const SECONDS_PER_DAY: f32 = 86_400.0;
 const STEM: usize = 6;
@@ -55,6 +55,7 @@ struct Traits {
     odds: f32,
     /// The starts of its title's words, sorted.
     stems: Vec<[u8; STEM]>,
+    names: Names,
     /// The latest issue that it closes.
     report: Option<u32>,
 }
@@ -74,7 +75,8 @@ impl Traits {
             * factor(is_mechanical, 0.75)
             * factor(words().any(|word| word.starts_with("fix")), 1.25);
         let report = changes.messages(change).flat_map(|message| &message.closes).copied().max();
-        Self { is_mechanical, odds, stems, report }
+        let names = Names::union(changes.commits(change).map(|commit| &commit.names));
+        Self { is_mechanical, odds, stems, names, report }
     }
 }
 
@@ -173,7 +175,7 @@ impl<'a> Ranker<'a> {
         }
     }
 
-    /// Faults are mostly found soon, and by a fix that speaks of and tests the same thing.
+    /// Faults are mostly found soon, and by a fix that speaks of, names and tests the same thing.
     fn prior(&self, suspect: usize, fix: usize) -> f32 {
         let (changes, earlier, later) = (self.changes, &self.traits[suspect], &self.traits[fix]);
         let seconds = changes.head(fix).committed_at - changes.head(suspect).committed_at;
@@ -190,6 +192,7 @@ impl<'a> Ranker<'a> {
         earlier.odds
             * (1.0 + days / 10.0).powf(-0.75)
             * (1.0 + words as f32).powf(0.8)
+            * (2.4 * earlier.names.likeness(&later.names).sqrt()).exp()
             * factor(share_a_test, 3.3)
             * factor(is_after_report, 0.65)
     }

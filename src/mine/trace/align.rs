@@ -79,6 +79,14 @@ impl<'a> Alignment<'a> {
         this
     }
 
+    /// The lines of both sides, each with its file, less those that were only reformatted.
+    pub fn touched(&self) -> impl Iterator<Item = (usize, &'a Line)> {
+        let removed = self.removed.iter().filter(|old| old.fate != Fate::Reformatted);
+        let added =
+            self.added.iter().filter(|new| !matches!(new.from, Some((_, How::Reformatted))));
+        removed.map(|old| (old.file, old.line)).chain(added.map(|new| (new.file, new.line)))
+    }
+
     /// Whether logic went from inside a definition, and none came in its place.
     pub fn only_deletes(&self, region: &AlignedRegion) -> bool {
         let mut removed = self.removed[region.removed.clone()].iter();

@@ -15,6 +15,7 @@ pub const RULES: &[&str] = &[
     include_str!("files.rs"),
     include_str!("lines.rs"),
     include_str!("mod.rs"),
+    include_str!("names.rs"),
     include_str!("objects.rs"),
     include_str!("pass.rs"),
     include_str!("provenance.rs"),

@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 const MAX_BYTES: usize = 2 << 20;
 /// A file whose lines are longer than this on average is minified.
 const MAX_MEAN_LINE: usize = 400;
+const SHORTEST_NAME: usize = 5;
 
 const IMPORTS: &[&str] = &["import ", "from ", "use ", "#include", "package ", "using "];
 const DEFINITIONS: &[&str] = &[
@@ -58,6 +59,8 @@ impl Kind {
 pub struct Token {
     pub hash: u32,
     pub is_word: bool,
+    /// A word long enough to say what its line is about.
+    pub is_name: bool,
     /// A formatter may add or drop it: a comma, a semicolon, a parenthesis that wraps a line.
     pub is_layout: bool,
 }
@@ -226,7 +229,8 @@ fn tokenise(mut text: &[u8], syntax: Syntax) -> (Vec<Token>, u32) {
         let length = text.iter().take_while(|&&byte| is_word(byte)).count();
         if length > 0 {
             let hash = FxBuildHasher.hash_one(&text[..length]) as u32;
-            tokens.push(Token { hash, is_word: true, is_layout: false });
+            let is_name = length >= SHORTEST_NAME;
+            tokens.push(Token { hash, is_word: true, is_name, is_layout: false });
             letters += length as u32;
         } else if quote.is_none() && previous.is_ascii_whitespace() && text.starts_with(comment) {
             break;
@@ -236,7 +240,7 @@ fn tokenise(mut text: &[u8], syntax: Syntax) -> (Vec<Token>, u32) {
             }
             let hash = if byte == b'\'' { b'"' } else { byte }.into();
             let is_layout = quote.is_none() && matches!(byte, b',' | b';' | b'\\');
-            tokens.push(Token { hash, is_word: false, is_layout });
+            tokens.push(Token { hash, is_word: false, is_name: false, is_layout });
         }
         previous = byte;
         text = &text[length.max(1)..];

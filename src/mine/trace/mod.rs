@@ -7,6 +7,7 @@ mod diff;
 mod edits;
 mod files;
 mod lines;
+mod names;
 mod objects;
 mod pass;
 mod provenance;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cache::RULES;
 pub use self::clues::{Bearing, Clue};
 use self::files::Role;
+pub use self::names::Names;
 pub use self::objects::{Id, parse_id};
 use self::objects::{Objects, RawCommit, Trees};
 pub use self::provenance::How;
@@ -79,6 +81,7 @@ pub struct Commit {
     /// Lines of source code, less comments, formatting and moves. A merge has none.
     pub lines_added: u32,
     pub lines_removed: u32,
+    pub names: Names,
     pub clues: Vec<Clue>,
     /// Blobs that the clone lacked.
     pub missing: Vec<Id>,
@@ -192,6 +195,7 @@ impl Index {
             footprint: Footprint::default(),
             lines_added: 0,
             lines_removed: 0,
+            names: Names::default(),
             clues: Vec::new(),
             missing: Vec::new(),
         });

@@ -234,6 +234,10 @@ fn read_edits(commit: &mut Commit, edits: &[Edit]) -> Reading {
     let removed = alignment.removed.iter().filter(|old| old.fate == Fate::Changed);
     commit.lines_removed =
         removed.filter(|old| is_source(old.file) && old.line.letters > 0).count() as u32;
+    commit.names = (alignment.touched().filter(|&(file, _)| is_source(file)))
+        .flat_map(|(_, line)| line.tokens.iter().filter(|token| token.is_name))
+        .map(|token| token.hash)
+        .collect();
     Reading { links, probes: clues::probes(&alignment, |file| !is_source(file)) }
 }
 
