@@ -60,6 +60,8 @@ struct Place {
     order: u32,
     /// The order of its latest ancestor on the mainline, which may be itself.
     mainline: u32,
+    /// Where its branch starts. Every order from there up to its own is an ancestor's.
+    branch: u32,
 }
 
 impl<'a> Changes<'a> {
@@ -79,11 +81,11 @@ impl<'a> Changes<'a> {
         let Grouper { all, order, styles, .. } = grouper;
 
         let mut places: Vec<Option<Place>> = vec![None; index.len()];
-        for (order, (commit, on_mainline)) in (0..).zip(order) {
+        for (order, (commit, branch, on_mainline)) in (0..).zip(order) {
             let parents = index[commit].parents.iter().filter_map(|&at| places[at as usize]);
             let inherited = parents.map(|parent| parent.mainline).max().unwrap_or(0);
             let mainline = if on_mainline { order } else { inherited };
-            places[commit as usize] = Some(Place { change: 0, order, mainline });
+            places[commit as usize] = Some(Place { change: 0, order, mainline, branch });
         }
         let mut by_number = FxHashMap::default();
         for (at, change) in all.iter().enumerate() {
@@ -163,11 +165,15 @@ impl<'a> Changes<'a> {
         let mut waiting = Vec::new();
         while let Some(commit) = next {
             let Some(here) = place(commit) else { return false };
-            // All that comes before a commit of the mainline is an ancestor of it.
-            if commit == head || here.mainline > goal.order {
+            // All that comes before a commit on the mainline, or on its own branch, is its ancestor.
+            if here.mainline > goal.order || (here.branch..=here.order).contains(&goal.order) {
                 return true;
             }
-            if here.order > goal.order && seen.insert(commit) {
+            // Most others are on one long branch, which need not be walked.
+            if commit == base && self.index.descends(base, head) {
+                return true;
+            }
+            if here.order > goal.order && here.mainline >= goal.mainline && seen.insert(commit) {
                 waiting.extend(&self.index[commit].parents);
             }
             next = waiting.pop();
@@ -193,8 +199,8 @@ struct Grouper<'a> {
     landings: &'a Landings,
     styles: Vec<Style>,
     seen: Vec<bool>,
-    /// Commits after their parents, and whether each is on the mainline.
-    order: Vec<(u32, bool)>,
+    /// Commits after their parents, each with its branch's start here and whether that is the mainline.
+    order: Vec<(u32, u32, bool)>,
     all: Vec<Change>,
     /// The highest number that has landed on the mainline.
     highest: u32,
@@ -241,7 +247,7 @@ impl Grouper<'_> {
 
     /// Makes changes of a branch's commits, or adds them to `topic` if they are one piece of work.
     fn land(&mut self, branch: &[u32], mut topic: Option<&mut Vec<u32>>, on_mainline: bool) {
-        let index = self.index;
+        let (index, start) = (self.index, self.order.len() as u32);
         for &head in branch {
             let commit = &index[head];
             let number = self.number(head, on_mainline);
@@ -254,7 +260,7 @@ impl Grouper<'_> {
                 self.land(&side, is_one_piece.then_some(&mut commits), false);
             }
             commits.push(head);
-            self.order.push((head, on_mainline));
+            self.order.push((head, start, on_mainline));
             if let Some(topic) = &mut topic {
                 topic.append(&mut commits);
                 continue;
@@ -301,5 +307,46 @@ impl Grouper<'_> {
             (change.kind, change.base) = (Kind::Rebase, base);
         }
         self.all.push(change);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use git2::{Oid, Repository};
+
+    use super::*;
+    use crate::mine::random_history;
+    use crate::mine::trace::{Traced, parse_id, trace};
+
+    #[test]
+    fn a_change_precedes_another_exactly_when_git_finds_it_among_the_ancestors_of_its_base() {
+        let mut side_by_side = 0;
+        for seed in 0..6 {
+            let dir = tempfile::tempdir().unwrap();
+            let clone = dir.path().join("clone");
+            let tip = parse_id(&random_history::write(&clone, seed, 90).pop().unwrap().sha);
+            let Traced { index, tip, .. } = trace("a/b", &clone, tip.unwrap(), dir.path()).unwrap();
+            // With a pull request for each commit, side branches hold changes of their own.
+            let landing = |at: u32| {
+                let (base, title, body, created_at) = Default::default();
+                let message = Message::parse("", "a/b");
+                (at, Landing { number: 1000 + at, base, title, body, created_at, message })
+            };
+            let landings = (0..index.len() as u32).map(landing).collect();
+            let changes = Changes::group(&index, tip, &landings);
+            let repository = Repository::open(&clone).unwrap();
+            let oid = |at: u32| Oid::from_bytes(&index[at].id).unwrap();
+            for (later, change) in changes.all.iter().enumerate() {
+                let mut walk = repository.revwalk().unwrap();
+                change.base.into_iter().for_each(|base| walk.push(oid(base)).unwrap());
+                let ancestors: FxHashSet<Oid> = walk.map(Result::unwrap).collect();
+                for (earlier, other) in changes.all.iter().enumerate() {
+                    let expected = ancestors.contains(&oid(other.head));
+                    side_by_side += usize::from(earlier < later && !expected);
+                    assert_eq!(changes.precedes(earlier, later), expected, "seed {seed}");
+                }
+            }
+        }
+        assert!(side_by_side > 500, "only {side_by_side} pairs were on separate branches");
     }
 }

@@ -122,13 +122,22 @@ fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<ArrayRef>; 2]> {
     if !missing.is_empty() {
         eprintln!("warning: {repo}: skipped {} file versions that the clone lacks", missing.len());
     }
-    let heads: Vec<String> =
-        (0..changes.all.len()).map(|at| hex::encode(changes.head(at).id)).collect();
+    let heads: Vec<String> = (0..changes.all.len()).map(|at| sha(changes.head(at))).collect();
     let (change_columns, edge_columns) = rayon::join(
         || change_columns(repo, &changes, &heads),
         || edge_columns(repo, &edges::find(&changes, &ignored), &heads),
     );
+    drop(changes);
+    // Freeing it takes half as long as loading it, and nothing need wait for that.
+    rayon::spawn(move || drop(index));
     Ok([change_columns, edge_columns])
+}
+
+/// Several times quicker than `hex::encode`, which builds its text a character at a time.
+fn sha(commit: &Commit) -> String {
+    let mut digits = [0; 40];
+    hex::encode_to_slice(commit.id, &mut digits).expect("two digits for each byte");
+    String::from_utf8_lossy(&digits).into_owned()
 }
 
 fn change_fields() -> Vec<Field> {
@@ -184,7 +193,7 @@ fn change_columns(repo: &str, changes: &Changes, heads: &[String]) -> Vec<ArrayR
     let (mut commits, mut closes) =
         (ListBuilder::new(StringBuilder::new()), ListBuilder::new(Int64Builder::new()));
     for at in all() {
-        commits.append_value(changes.commits(at).map(|commit| Some(hex::encode(commit.id))));
+        commits.append_value(changes.commits(at).map(|commit| Some(sha(commit))));
         let issues = changes.messages(at).flat_map(|message| &message.closes);
         let issues: std::collections::BTreeSet<_> = issues.map(|&n| Some(i64::from(n))).collect();
         closes.append_value(issues);
@@ -201,7 +210,7 @@ fn change_columns(repo: &str, changes: &Changes, heads: &[String]) -> Vec<ArrayR
         })),
         texts(changes.all.iter().map(|change| Some(change.kind.name()))),
         ints(all().map(|at| Some(at as u32))),
-        texts(changes.all.iter().map(|change| Some(hex::encode(changes.index[change.base?].id)))),
+        texts(changes.all.iter().map(|change| Some(sha(&changes.index[change.base?])))),
         texts(heads.iter().map(Some)),
         Arc::new(commits.finish()),
         texts(all().map(|at| Some(changes.title(at)))),

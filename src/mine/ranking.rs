@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 
+use rayon::prelude::*;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
@@ -92,7 +93,8 @@ pub struct Ranker<'a> {
 
 impl<'a> Ranker<'a> {
     pub fn new(changes: &'a Changes<'a>, ignored: &'a [u32]) -> Self {
-        let traits = (0..changes.all.len()).map(|at| Traits::of(changes, at)).collect();
+        let traits =
+            (0..changes.all.len()).into_par_iter().map(|at| Traits::of(changes, at)).collect();
         Self { changes, ignored, traits }
     }
 

@@ -16,10 +16,12 @@ use datafusion::parquet::file::properties::WriterProperties;
 use crate::error::problem;
 use crate::table::Table;
 
+pub const GROUP_ROWS: usize = 128 * 1024;
+
 pub fn writer<W: Write + Send>(sink: W, schema: SchemaRef) -> Result<ArrowWriter<W>> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_max_row_group_row_count(Some(128 * 1024))
+        .set_max_row_group_row_count(Some(GROUP_ROWS))
         .build();
     Ok(ArrowWriter::try_new(sink, schema, Some(properties))?)
 }

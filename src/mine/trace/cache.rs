@@ -9,6 +9,7 @@ use super::Index;
 /// The code that decides what an index holds. Any edit to it retires the indexes it wrote.
 pub const RULES: &[&str] = &[
     include_str!("align.rs"),
+    include_str!("chunks.rs"),
     include_str!("clues.rs"),
     include_str!("diff.rs"),
     include_str!("edits.rs"),

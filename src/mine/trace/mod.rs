@@ -2,6 +2,7 @@
 
 mod align;
 mod cache;
+mod chunks;
 mod clues;
 mod diff;
 mod edits;
@@ -98,6 +99,7 @@ struct File {
 /// on the tips seen before, and some commits may be no ancestors of today's: no result may show either.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
+    #[serde(with = "chunks")]
     commits: Vec<Commit>,
     files: Vec<File>,
     provenance: Provenance,
@@ -202,7 +204,7 @@ impl Index {
     }
 
     /// Whether following first parents from `commit` leads to `ancestor`.
-    fn descends(&self, mut commit: u32, ancestor: u32) -> bool {
+    pub fn descends(&self, mut commit: u32, ancestor: u32) -> bool {
         let depth = self[ancestor].depth;
         while self[commit].depth > depth {
             let Commit { skip, parents, .. } = &self[commit];

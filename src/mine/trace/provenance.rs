@@ -74,6 +74,7 @@ impl Version {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Provenance {
+    #[serde(with = "super::chunks")]
     versions: Vec<Version>,
 }
 
