@@ -1,6 +1,6 @@
 """Times validation beside running every state for every chain, and says how busy the cores were.
 
-    python tests/benchmarks/validation_speed.py --limit 20 CLONE...
+    python tests/benchmarks/validation_speed.py [--limit N] CLONE...
 
 Both runs start from copies of one store that is mined and has its environments, so neither waits for a
 download. Busy time is the whole machine's, from /proc/stat: run nothing else meanwhile.
@@ -36,7 +36,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("repos", nargs="+", metavar="[OWNER/NAME=]CLONE")
-    parser.add_argument("--limit", type=int, default=20, help="chains of each repository")
+    parser.add_argument("--limit", type=int, default=0, help="only the likeliest N chains of each repository")
     parser.add_argument("--cache", type=Path, help="a cache to keep environments in")
     parser.add_argument("--binary", default=default_binary())
     args = parser.parse_args()
@@ -52,7 +52,8 @@ def main() -> None:
         foresight = Foresight(args.binary, work)
 
         def run(until: str) -> tuple[float, float]:
-            return measure([*foresight.run_command(until, args.repos), str(pipeline), f"--limit={args.limit}"])
+            limit = f"--set=params.limit={args.limit}"
+            return measure([*foresight.run_command(until, args.repos), str(pipeline), limit])
 
         run("every_pr2_environment")
         shutil.copytree(work / "store", work / "prepared", symlinks=True)
