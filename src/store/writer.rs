@@ -3,11 +3,11 @@
 use std::iter::zip;
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, compute_leaves,
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
@@ -19,36 +19,41 @@ use super::parquet;
 /// Lists of tests take a hundredth of that in the file, so the file's size would be no guide.
 const GROUP_BYTES: usize = 8 << 20;
 
+/// Encodes the columns in parallel, into the bytes that one thread would give.
 pub struct TableWriter {
     file: SerializedFileWriter<NamedTempFile>,
-    encoders: ArrowRowGroupWriterFactory,
+    factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
     rows: u64,
-    /// The row group that is not written yet.
-    group: Vec<RecordBatch>,
-    group_rows: usize,
-    group_bytes: usize,
+    group: Group,
+}
+
+/// The row group that is not in the file yet. It holds encoded pages, and no batch.
+#[derive(Default)]
+struct Group {
+    /// One for each leaf column, from the first row on.
+    encoders: Vec<ArrowColumnWriter>,
+    rows: usize,
+    bytes: usize,
 }
 
 impl TableWriter {
     pub(super) fn new(file: NamedTempFile, schema: SchemaRef) -> Result<Self> {
-        let (file, encoders) = parquet::writer(file, schema.clone())?.into_serialized_writer()?;
-        let (rows, group, group_rows, group_bytes) = Default::default();
-        Ok(Self { file, encoders, schema, rows, group, group_rows, group_bytes })
+        let (file, factory) = parquet::writer(file, schema.clone())?.into_serialized_writer()?;
+        Ok(Self { file, factory, schema, rows: 0, group: Group::default() })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut start = 0;
         while start < batch.num_rows() {
-            let size = |end| self.group_bytes + total_bytes(batch.columns(), start..end);
-            let last = batch.num_rows().min(start + parquet::GROUP_ROWS - self.group_rows);
+            let size = |end| self.group.bytes + total_bytes(batch.columns(), start..end);
+            let last = batch.num_rows().min(start + parquet::GROUP_ROWS - self.group.rows);
             let ends: Vec<usize> = (start + 1..last).collect();
             let end = start + 1 + ends.partition_point(|&end| size(end) < GROUP_BYTES);
-            self.group_bytes = size(end);
-            self.group_rows += end - start;
-            self.group.push(batch.slice(start, end - start));
-            if self.group_bytes >= GROUP_BYTES || self.group_rows == parquet::GROUP_ROWS {
-                self.write_group()?;
+            self.group.bytes = size(end);
+            self.encode(&batch.slice(start, end - start))?;
+            if self.group.bytes >= GROUP_BYTES || self.group.rows == parquet::GROUP_ROWS {
+                self.end_group()?;
             }
             start = end;
         }
@@ -56,34 +61,34 @@ impl TableWriter {
         Ok(())
     }
 
-    /// Encodes the columns in parallel, into the bytes that one thread would give.
-    fn write_group(&mut self) -> Result<()> {
-        let encoders = self.encoders.create_column_writers(self.file.flushed_row_groups().len())?;
-        let mut leaves: Vec<Vec<ArrowLeafColumn>> = encoders.iter().map(|_| Vec::new()).collect();
-        for batch in self.group.drain(..) {
-            let mut places = leaves.iter_mut();
-            for (field, column) in zip(self.schema.fields(), batch.columns()) {
-                zip(compute_leaves(field, column)?, &mut places)
-                    .for_each(|(leaf, to)| to.push(leaf));
-            }
+    fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
+        if self.group.rows == 0 {
+            let number = self.file.flushed_row_groups().len();
+            self.group.encoders = self.factory.create_column_writers(number)?;
         }
-        let encode = |(mut encoder, parts): (ArrowColumnWriter, Vec<ArrowLeafColumn>)| {
-            parts.iter().try_for_each(|part| encoder.write(part))?;
-            encoder.close()
-        };
-        let chunks: Vec<_> =
-            (encoders, leaves).into_par_iter().with_max_len(1).map(encode).collect();
+        self.group.rows += batch.num_rows();
+        let mut leaves = Vec::new();
+        for (field, column) in zip(self.schema.fields(), batch.columns()) {
+            leaves.extend(compute_leaves(field, column)?);
+        }
+        ensure!(leaves.len() == self.group.encoders.len(), "a batch does not fit its table");
+        let columns = (&mut self.group.encoders, leaves).into_par_iter().with_max_len(1);
+        Ok(columns.try_for_each(|(encoder, leaf)| encoder.write(&leaf))?)
+    }
+
+    fn end_group(&mut self) -> Result<()> {
+        let encoders = std::mem::take(&mut self.group).encoders.into_par_iter().with_max_len(1);
+        let chunks: Vec<_> = encoders.map(ArrowColumnWriter::close).collect();
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk?.append_to_row_group(&mut group))?;
         group.close()?;
-        (self.group_rows, self.group_bytes) = (0, 0);
         Ok(())
     }
 
     /// The finished file, and how many rows it has.
     pub(super) fn close(mut self) -> Result<(NamedTempFile, u64)> {
-        if !self.group.is_empty() {
-            self.write_group()?;
+        if self.group.rows > 0 {
+            self.end_group()?;
         }
         Ok((self.file.into_inner()?, self.rows))
     }

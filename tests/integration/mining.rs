@@ -95,6 +95,18 @@ fn tracing_sees_through_all_that_keeps_a_line_s_meaning() {
 }
 
 #[test]
+fn of_two_suspects_with_a_line_each_the_one_whose_name_the_fix_uses_comes_first() {
+    for (name, order) in [("discount", ["1-3", "2-3"]), ("shipping", ["2-3", "1-3"])] {
+        let (workspace, repo) = start();
+        repo.commit("One (#1)", &[("a.py", "a = 1\n"), ("c.py", "discount = 5\n")]);
+        repo.commit("Two (#2)", &[("b.py", "b = 1\n"), ("d.py", "shipping = 5\n")]);
+        repo.commit("Mend (#3)", &[("a.py", &format!("a = {name}\n")), ("b.py", "b = 2\n")]);
+        mine(&workspace, "edges");
+        assert_eq!(edges(&workspace, "source = 'szz'"), order);
+    }
+}
+
+#[test]
 fn a_line_belongs_to_the_innermost_change() {
     let (workspace, repo) = start();
     repo.git(&["switch", "--quiet", "--create", "old"]);
