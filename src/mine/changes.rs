@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::landing::{Landing, Landings};
 use super::message::{Message, Style, title_and_body};
-use super::trace::{Commit, Footprint, Index};
+use super::trace::{Commit, Footprint, Index, Node, Traced};
 
 /// A merge without a number that brings more commits than this brings a branch, not one piece of work.
 const MAX_TOPIC_COMMITS: usize = 30;
@@ -44,6 +44,8 @@ pub struct Change {
 pub struct Changes<'a> {
     pub index: &'a Index,
     landings: &'a Landings,
+    /// The commits that `.git-blame-ignore-revs` lists.
+    pub ignored: &'a [u32],
     pub all: Vec<Change>,
     /// Whether numbers are Trac's tickets and not pull requests.
     pub by_ticket: bool,
@@ -65,7 +67,8 @@ struct Place {
 }
 
 impl<'a> Changes<'a> {
-    pub fn group(index: &'a Index, tip: u32, landings: &'a Landings) -> Self {
+    pub fn group(traced: &'a Traced, landings: &'a Landings) -> Self {
+        let Traced { index, tip, ignored } = traced;
         let mut grouper = Grouper {
             index,
             landings,
@@ -75,16 +78,16 @@ impl<'a> Changes<'a> {
             all: Vec::new(),
             highest: 0,
         };
-        let mainline = grouper.branch(tip);
+        let mainline = grouper.branch(*tip);
         grouper.styles = styles(index, &mainline);
         grouper.land(&mainline, None, true);
         let Grouper { all, order, styles, .. } = grouper;
 
         let mut places: Vec<Option<Place>> = vec![None; index.len()];
-        for (order, (commit, branch, on_mainline)) in (0..).zip(order) {
+        for (order, (commit, branch)) in (0..).zip(order) {
             let parents = index[commit].parents.iter().filter_map(|&at| places[at as usize]);
             let inherited = parents.map(|parent| parent.mainline).max().unwrap_or(0);
-            let mainline = if on_mainline { order } else { inherited };
+            let mainline = if branch == 0 { order } else { inherited };
             places[commit as usize] = Some(Place { change: 0, order, mainline, branch });
         }
         let mut by_number = FxHashMap::default();
@@ -96,7 +99,22 @@ impl<'a> Changes<'a> {
                 by_number.entry(number).or_insert(at);
             }
         }
-        Self { index, landings, all, by_ticket: styles.contains(&Style::Ticket), by_number, places }
+        let by_ticket = styles.contains(&Style::Ticket);
+        Self { index, landings, ignored, all, by_ticket, by_number, places }
+    }
+
+    /// A hash of all that the rows of the first `len` changes are made from.
+    pub fn digest(&self, len: usize) -> [u8; blake3::OUT_LEN] {
+        let ignored: Vec<_> = self.ignored.iter().map(|&commit| self.index[commit].id).collect();
+        let mut bytes = postcard::to_stdvec(&(self.by_ticket, ignored));
+        for (at, change) in self.all[..len].iter().enumerate() {
+            let stated = self.landing(at).map(|l| (l.number, &l.title, &l.body, l.created_at));
+            let base = change.base.map(|base| self.index[base].id);
+            let nodes: Vec<_> = self.nodes(at).map(|node| (&node.id[..], &node.missing)).collect();
+            let facts = (change.kind as u8, change.number, base, nodes, stated);
+            bytes = bytes.and_then(|bytes| postcard::to_extend(&facts, bytes));
+        }
+        blake3::hash(&bytes.expect("plain values can be serialised")).into()
     }
 
     /// The change that holds a commit, if the commit leads to the tip.
@@ -104,12 +122,26 @@ impl<'a> Changes<'a> {
         self.places[commit as usize].map(|place| place.change)
     }
 
-    pub fn head(&self, change: usize) -> &'a Commit {
+    pub fn head(&self, change: usize) -> &'a Node {
         &self.index[self.all[change].head]
     }
 
-    pub fn commits(&self, change: usize) -> impl Iterator<Item = &'a Commit> + Clone {
+    pub fn landed_at(&self, change: usize) -> i64 {
+        self.index.commit(self.all[change].head).committed_at
+    }
+
+    pub fn nodes(&self, change: usize) -> impl Iterator<Item = &'a Node> {
         self.all[change].commits.iter().map(|&commit| &self.index[commit])
+    }
+
+    pub fn commits(&self, change: usize) -> impl Iterator<Item = &'a Commit> {
+        self.all[change].commits.iter().map(|&commit| self.index.commit(commit))
+    }
+
+    /// Its commits that are no merges.
+    pub fn plain_commits(&self, change: usize) -> impl Iterator<Item = &'a Commit> {
+        let commits = self.nodes(change).zip(self.commits(change));
+        commits.filter(|(node, _)| node.parents.len() < 2).map(|(_, commit)| commit)
     }
 
     /// Together, the files that differ between the change's base and its head.
@@ -145,12 +177,11 @@ impl<'a> Changes<'a> {
 
     /// The commit whose message names the change.
     pub fn titled(&self, change: usize) -> &'a Commit {
-        let head = self.head(change);
-        let kind = self.all[change].kind;
+        let (head, kind) = (self.index.commit(self.all[change].head), self.all[change].kind);
         let is_bare_merge =
             kind == Kind::Merge && title_and_body(&head.text).0.starts_with("Merge");
         if is_bare_merge || kind == Kind::Rebase {
-            self.commits(change).find(|commit| commit.parents.len() < 2).unwrap_or(head)
+            self.plain_commits(change).next().unwrap_or(head)
         } else {
             head
         }
@@ -161,22 +192,22 @@ impl<'a> Changes<'a> {
         let place = |commit: u32| self.places[commit as usize];
         let head = self.all[earlier].head;
         let (Some(goal), Some(base)) = (place(head), self.all[later].base) else { return false };
-        let (mut next, mut seen) = (Some(base), FxHashSet::default());
-        let mut waiting = Vec::new();
-        while let Some(commit) = next {
-            let Some(here) = place(commit) else { return false };
-            // All that comes before a commit on the mainline, or on its own branch, is its ancestor.
-            if here.mainline > goal.order || (here.branch..=here.order).contains(&goal.order) {
-                return true;
-            }
-            // Most others are on one long branch, which need not be walked.
-            if commit == base && self.index.descends(base, head) {
+        // All that comes before a commit on the mainline, or on its own branch, is its ancestor.
+        let is_after = |here: Place| {
+            here.mainline > goal.order || (here.branch..=here.order).contains(&goal.order)
+        };
+        // Most others are on one long branch, which need not be walked.
+        if place(base).is_some_and(is_after) || self.index.descends(base, head) {
+            return true;
+        }
+        let (mut waiting, mut seen) = (vec![base], FxHashSet::default());
+        while let Some((commit, here)) = waiting.pop().and_then(|at| Some((at, place(at)?))) {
+            if is_after(here) {
                 return true;
             }
             if here.order > goal.order && here.mainline >= goal.mainline && seen.insert(commit) {
                 waiting.extend(&self.index[commit].parents);
             }
-            next = waiting.pop();
         }
         false
     }
@@ -184,7 +215,7 @@ impl<'a> Changes<'a> {
 
 /// The styles of numbering to believe: those of the forge in use now, since an earlier one's clash.
 fn styles(index: &Index, mainline: &[u32]) -> Vec<Style> {
-    let numbered = mainline.iter().rev().filter_map(|&commit| index[commit].message.number);
+    let numbered = mainline.iter().rev().filter_map(|&commit| index[commit].number);
     let recent: Vec<Style> = numbered.map(|(_, style)| style).take(200).collect();
     let count = |style| recent.iter().filter(|&&other| other == style).count();
     let others = [Style::Ticket, Style::GitLab, Style::Bitbucket, Style::Azure];
@@ -199,8 +230,8 @@ struct Grouper<'a> {
     landings: &'a Landings,
     styles: Vec<Style>,
     seen: Vec<bool>,
-    /// Commits after their parents, each with its branch's start here and whether that is the mainline.
-    order: Vec<(u32, u32, bool)>,
+    /// Commits after their parents, each with its branch's start here, which is 0 for the mainline.
+    order: Vec<(u32, u32)>,
     all: Vec<Change>,
     /// The highest number that has landed on the mainline.
     highest: u32,
@@ -223,7 +254,7 @@ impl Grouper<'_> {
         {
             return Some(landing.number);
         }
-        let (number, style) = self.index[commit].message.number?;
+        let (number, style) = self.index[commit].number?;
         // A pull request within a contributor's fork has that fork's own, low number.
         let from_a_fork = !on_mainline && self.highest > 50 && number < self.highest / 5;
         (self.styles.contains(&style) && !from_a_fork).then_some(number)
@@ -254,13 +285,13 @@ impl Grouper<'_> {
             let (mut commits, landed) = (Vec::new(), self.all.len());
             for &parent in commit.parents.iter().skip(1) {
                 let side = self.branch(parent);
-                let is_long_lived = commit.message.is_sync || side.len() > MAX_TOPIC_COMMITS;
+                let is_long_lived = commit.is_sync || side.len() > MAX_TOPIC_COMMITS;
                 let is_one_piece = !self.is_shared(&side, number)
                     && (number.is_some() || topic.is_some() || !is_long_lived);
                 self.land(&side, is_one_piece.then_some(&mut commits), false);
             }
             commits.push(head);
-            self.order.push((head, start, on_mainline));
+            self.order.push((head, start));
             if let Some(topic) = &mut topic {
                 topic.append(&mut commits);
                 continue;
@@ -316,7 +347,7 @@ mod tests {
 
     use super::*;
     use crate::mine::random_history;
-    use crate::mine::trace::{Traced, parse_id, trace};
+    use crate::mine::trace::{parse_id, trace};
 
     #[test]
     fn a_change_precedes_another_exactly_when_git_finds_it_among_the_ancestors_of_its_base() {
@@ -325,7 +356,8 @@ mod tests {
             let dir = tempfile::tempdir().unwrap();
             let clone = dir.path().join("clone");
             let tip = parse_id(&random_history::write(&clone, seed, 90).pop().unwrap().sha);
-            let Traced { index, tip, .. } = trace("a/b", &clone, tip.unwrap(), dir.path()).unwrap();
+            let traced = trace("a/b", &clone, tip.unwrap(), dir.path()).unwrap();
+            let index = &traced.index;
             // With a pull request for each commit, side branches hold changes of their own.
             let landing = |at: u32| {
                 let (base, title, body, created_at) = Default::default();
@@ -333,7 +365,7 @@ mod tests {
                 (at, Landing { number: 1000 + at, base, title, body, created_at, message })
             };
             let landings = (0..index.len() as u32).map(landing).collect();
-            let changes = Changes::group(&index, tip, &landings);
+            let changes = Changes::group(&traced, &landings);
             let repository = Repository::open(&clone).unwrap();
             let oid = |at: u32| Oid::from_bytes(&index[at].id).unwrap();
             for (later, change) in changes.all.iter().enumerate() {

@@ -1,12 +1,14 @@
 //! Links each change to the earlier ones that it may correct: by its lines, and by its words.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::changes::{Changes, Kind};
 use super::ranking::{Part, Ranker, Suspect};
 use super::references::{Category, Reference, Target};
-use super::trace::{Bearing, Id};
+use super::trace::{Bearing, Id, parse_id};
 
 /// How many traced edges a change keeps.
 const MAX_TRACED: usize = 5;
@@ -24,8 +26,10 @@ pub struct Edge {
     pub lines: Option<u32>,
 }
 
-pub fn find(changes: &Changes, ignored: &[u32]) -> Vec<Edge> {
-    let (ranker, targets) = rayon::join(|| Ranker::new(changes, ignored), || Targets::new(changes));
+/// The edges of the changes from `first` on.
+pub fn find(changes: &Changes, first: usize) -> Vec<Edge> {
+    let ranker = Ranker::new(changes);
+    let targets = Targets { changes, ids: OnceLock::new(), closers: OnceLock::new() };
     let of_change = |later: usize| {
         let mut named = targets.named_by(later);
         let originals: Vec<usize> = (named.iter())
@@ -70,7 +74,7 @@ pub fn find(changes: &Changes, ignored: &[u32]) -> Vec<Edge> {
         }));
         edges
     };
-    let later = (0..changes.all.len()).into_par_iter();
+    let later = (first..changes.all.len()).into_par_iter();
     later.filter(|&at| changes.all[at].kind != Kind::Bundle).flat_map_iter(of_change).collect()
 }
 
@@ -101,26 +105,35 @@ fn describe(changes: &Changes, suspect: &Suspect) -> String {
     )
 }
 
-/// Resolves references to changes.
+/// Resolves a change's references among the changes before it, so that no later one alters them.
 struct Targets<'a> {
     changes: &'a Changes<'a>,
-    /// Every commit's id and change, sorted.
-    ids: Vec<(Id, usize)>,
-    /// The changes that closed each issue, in order.
-    closers: FxHashMap<u32, Vec<usize>>,
+    ids: OnceLock<Vec<(Id, usize)>>,
+    closers: OnceLock<FxHashMap<u32, Vec<usize>>>,
 }
 
 impl<'a> Targets<'a> {
-    fn new(changes: &'a Changes<'a>) -> Self {
-        let (mut ids, mut closers) = (Vec::new(), FxHashMap::<u32, Vec<usize>>::default());
-        for at in 0..changes.all.len() {
-            ids.extend(changes.commits(at).map(|commit| (commit.id, at)));
-            for &issue in changes.messages(at).flat_map(|message| &message.closes) {
-                closers.entry(issue).or_default().push(at);
+    /// Every commit's id and change, sorted.
+    fn ids(&self) -> &[(Id, usize)] {
+        self.ids.get_or_init(|| {
+            let of_change = |at| self.changes.nodes(at).map(move |node| (node.id, at));
+            let mut ids: Vec<_> = (0..self.changes.all.len()).flat_map(of_change).collect();
+            ids.sort_unstable();
+            ids
+        })
+    }
+
+    /// The changes that closed each issue, in order.
+    fn closers(&self) -> &FxHashMap<u32, Vec<usize>> {
+        self.closers.get_or_init(|| {
+            let mut closers = FxHashMap::<u32, Vec<usize>>::default();
+            for at in 0..self.changes.all.len() {
+                for &issue in self.changes.messages(at).flat_map(|message| &message.closes) {
+                    closers.entry(issue).or_default().push(at);
+                }
             }
-        }
-        ids.sort_unstable();
-        Self { changes, ids, closers }
+            closers
+        })
     }
 
     fn named_by(&self, change: usize) -> Vec<(usize, &'a Reference)> {
@@ -129,19 +142,23 @@ impl<'a> Targets<'a> {
     }
 
     fn resolve(&self, reference: &Reference, from: usize) -> Option<usize> {
+        let is_before = |&change: &usize| change < from;
         match &reference.target {
-            Target::Number(number) => self.changes.by_number.get(number).copied().or_else(|| {
+            Target::Number(number) => {
+                let numbered = self.changes.by_number.get(number).copied().filter(is_before);
                 // "Regression from #12" may name the issue whose fix is at fault.
-                let closers =
-                    self.closers.get(number).filter(|_| reference.category < Category::Revert)?;
-                closers.iter().copied().rfind(|&closer| closer < from)
-            }),
+                if numbered.is_none() && reference.category < Category::Revert {
+                    return self.closers().get(number)?.iter().copied().rfind(is_before);
+                }
+                numbered
+            }
             Target::Sha(prefix) => {
-                let lowest = super::trace::parse_id(&format!("{prefix:0<40}"))?;
-                let from_there = &self.ids[self.ids.partition_point(|(id, _)| *id < lowest)..];
-                let mut matches =
-                    from_there.iter().take_while(|(id, _)| hex::encode(id).starts_with(prefix));
-                matches.next().filter(|_| matches.next().is_none()).map(|&(_, change)| change)
+                let (ids, lowest) = (self.ids(), parse_id(&format!("{prefix:0<40}"))?);
+                let mut matches = (ids[ids.partition_point(|(id, _)| *id < lowest)..].iter())
+                    .take_while(|(id, _)| hex::encode(id).starts_with(prefix))
+                    .map(|&(_, change)| change)
+                    .filter(is_before);
+                matches.next().filter(|_| matches.next().is_none())
             }
         }
     }

@@ -42,7 +42,7 @@ pub fn locate<'a>(
         let head = pull.merge_sha.as_deref().and_then(|sha| index.find(sha));
         let (Some(number), Some(head)) = (pull.number, head) else { continue };
         // One commit can close a stack of pull requests: it belongs to the one it names, or the last.
-        let claim = |n: u32| (index[head].message.number.is_some_and(|(own, _)| own == n), n);
+        let claim = |n: u32| (index[head].number.is_some_and(|(own, _)| own == n), n);
         if landings.get(&head).is_some_and(|other| claim(other.number) > claim(number)) {
             continue;
         }
@@ -64,7 +64,7 @@ pub fn locate<'a>(
 fn series_base(index: &Index, head: u32, subjects: &[String]) -> Option<u32> {
     let mut at = head;
     for subject in subjects.iter().rev() {
-        let own = index[at].text.lines().next().unwrap_or_default().trim();
+        let own = index.commit(at).text.lines().next().unwrap_or_default().trim();
         let is_same = match subject.trim().strip_suffix('…') {
             Some(start) => own.starts_with(start.trim_end()),
             None => own == subject.trim(),

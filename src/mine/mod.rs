@@ -2,10 +2,13 @@
 //!
 //! [`trace`] reads each commit once and keeps what it learns in a cache, as facts that depend only
 //! on the commit and its ancestors. All that depends on the tip ([`changes`], [`edges`]) is derived
-//! from those facts on every run, so a force push needs no special case.
+//! from those facts, so a force push needs no special case. A [`checkpoint`] spares deriving again
+//! the rows of changes that are still there.
 
 pub mod address;
+mod cache;
 mod changes;
+mod checkpoint;
 pub mod clone;
 pub mod demo;
 mod edges;
@@ -20,6 +23,7 @@ mod random_history;
 mod ranking;
 pub mod references;
 mod repositories;
+mod rows;
 mod trace;
 
 use crate::pipeline::operator::Registry;

@@ -2,9 +2,8 @@
 //!
 //! The weights were fitted to fixes that name their cause; docs/figures.md has the figures.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
-use rayon::prelude::*;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
@@ -87,15 +86,16 @@ fn factor(applies: bool, factor: f32) -> f32 {
 
 pub struct Ranker<'a> {
     changes: &'a Changes<'a>,
-    ignored: &'a [u32],
-    traits: Vec<Traits>,
+    traits: Vec<OnceLock<Traits>>,
 }
 
 impl<'a> Ranker<'a> {
-    pub fn new(changes: &'a Changes<'a>, ignored: &'a [u32]) -> Self {
-        let traits =
-            (0..changes.all.len()).into_par_iter().map(|at| Traits::of(changes, at)).collect();
-        Self { changes, ignored, traits }
+    pub fn new(changes: &'a Changes<'a>) -> Self {
+        Self { changes, traits: changes.all.iter().map(|_| OnceLock::new()).collect() }
+    }
+
+    fn traits(&self, change: usize) -> &Traits {
+        self.traits[change].get_or_init(|| Traits::of(self.changes, change))
     }
 
     /// The suspects of `fix`, likeliest first; of two that weigh the same, the later.
@@ -150,11 +150,8 @@ impl<'a> Ranker<'a> {
                 // An earlier commit of the fix has already counted the line that this one replaced.
                 return;
             }
-            let head = self.changes.all[change].head;
-            if self.ignored.contains(&commit)
-                || self.ignored.contains(&head)
-                || last == Some(change)
-            {
+            let (head, ignored) = (self.changes.all[change].head, self.changes.ignored);
+            if ignored.contains(&commit) || ignored.contains(&head) || last == Some(change) {
                 continue;
             }
             if how == How::Bereft {
@@ -168,7 +165,7 @@ impl<'a> Ranker<'a> {
                 continue;
             }
             let (own, passed_on) = match how {
-                How::Rewritten if self.traits[change].is_mechanical => (0.3, 0.8),
+                How::Rewritten if self.traits(change).is_mechanical => (0.3, 0.8),
                 How::Rewritten => (1.0, 0.25),
                 _ => (1.0, 0.1),
             };
@@ -179,8 +176,8 @@ impl<'a> Ranker<'a> {
 
     /// Faults are mostly found soon, and by a fix that speaks of, names and tests the same thing.
     fn prior(&self, suspect: usize, fix: usize) -> f32 {
-        let (changes, earlier, later) = (self.changes, &self.traits[suspect], &self.traits[fix]);
-        let seconds = changes.head(fix).committed_at - changes.head(suspect).committed_at;
+        let (changes, earlier, later) = (self.changes, self.traits(suspect), self.traits(fix));
+        let seconds = changes.landed_at(fix) - changes.landed_at(suspect);
         let days = seconds.max(0) as f32 / SECONDS_PER_DAY;
         let words = shared(&earlier.stems, &later.stems).count();
         let share_a_test = changes.footprints(suspect).any(|one| {

@@ -37,6 +37,12 @@ pub struct Added<'a> {
     pub from: Option<(usize, How)>,
 }
 
+impl Added<'_> {
+    pub fn is_reformatted(&self) -> bool {
+        matches!(self.from, Some((_, How::Reformatted)))
+    }
+}
+
 pub struct AlignedRegion<'a> {
     pub file: usize,
     pub region: &'a Region,
@@ -82,8 +88,7 @@ impl<'a> Alignment<'a> {
     /// The lines of both sides, each with its file, less those that were only reformatted.
     pub fn touched(&self) -> impl Iterator<Item = (usize, &'a Line)> {
         let removed = self.removed.iter().filter(|old| old.fate != Fate::Reformatted);
-        let added =
-            self.added.iter().filter(|new| !matches!(new.from, Some((_, How::Reformatted))));
+        let added = self.added.iter().filter(|new| !new.is_reformatted());
         removed.map(|old| (old.file, old.line)).chain(added.map(|new| (new.file, new.line)))
     }
 
@@ -92,9 +97,9 @@ impl<'a> Alignment<'a> {
         let mut removed = self.removed[region.removed.clone()].iter();
         let first = removed.find(|old| old.line.kind.is_logic() && old.fate != Fate::Reformatted);
         first.is_some_and(|old| old.line.kind == Kind::Code)
-            && self.added[region.added.clone()].iter().all(|new| {
-                !new.line.kind.is_logic() || matches!(new.from, Some((_, How::Reformatted)))
-            })
+            && self.added[region.added.clone()]
+                .iter()
+                .all(|new| !new.line.kind.is_logic() || new.is_reformatted())
     }
 
     fn match_lines(&mut self, removed: Range<usize>, added: Range<usize>) {

@@ -72,7 +72,7 @@ fn probe_region(alignment: &Alignment, aligned: &AlignedRegion) -> Vec<Probe> {
     }
     let first_written = alignment.added[aligned.added.clone()]
         .iter()
-        .find(|new| new.line.kind.is_logic() && !matches!(new.from, Some((_, How::Reformatted))));
+        .find(|new| new.line.kind.is_logic() && !new.is_reformatted());
     let surroundings = match first_written {
         _ if !changed.is_empty() => Some(Bearing::Near),
         Some(new) if new.line.kind == Kind::Definition => Some(Bearing::Near),

@@ -1,8 +1,6 @@
 //! An index of a repository's commits, with the origins of the lines that each one touched.
 
 mod align;
-mod cache;
-mod chunks;
 mod clues;
 mod diff;
 mod edits;
@@ -10,6 +8,7 @@ mod files;
 mod lines;
 mod names;
 mod objects;
+mod packed;
 mod pass;
 mod provenance;
 
@@ -19,15 +18,35 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::cache::RULES;
 pub use self::clues::{Bearing, Clue};
 use self::files::Role;
 pub use self::names::Names;
 pub use self::objects::{Id, parse_id};
 use self::objects::{Objects, RawCommit, Trees};
+use self::packed::Packed;
 pub use self::provenance::How;
 use self::provenance::{Provenance, VersionId};
-use super::message::Message;
+use super::cache::Cache;
+use super::message::{Message, Style};
+
+/// The code that decides what an index holds.
+pub const RULES: &[&str] = &[
+    include_str!("align.rs"),
+    include_str!("clues.rs"),
+    include_str!("diff.rs"),
+    include_str!("edits.rs"),
+    include_str!("files.rs"),
+    include_str!("lines.rs"),
+    include_str!("mod.rs"),
+    include_str!("names.rs"),
+    include_str!("objects.rs"),
+    include_str!("packed.rs"),
+    include_str!("pass.rs"),
+    include_str!("provenance.rs"),
+    include_str!("../message.rs"),
+    include_str!("../references.rs"),
+    include_str!("../../layout.rs"),
+];
 
 /// What a commit changed against its first parent.
 #[derive(Default, Serialize, Deserialize)]
@@ -64,18 +83,28 @@ impl Footprint {
     }
 }
 
+/// What every run reads of every commit: its place in the graph, and what groups it into a change.
 #[derive(Serialize, Deserialize)]
-pub struct Commit {
+pub struct Node {
     pub id: Id,
-    tree: Id,
     pub parents: Vec<u32>,
     /// The distance to the root by first parents, and a far ancestor on that path to skip to.
     depth: u32,
     skip: u32,
+    pub by_forge: bool,
+    pub number: Option<(u32, Style)>,
+    pub is_sync: bool,
+    /// Blobs that the clone lacked.
+    pub missing: Vec<Id>,
+}
+
+/// The rest, which is unpacked only when it is read.
+#[derive(Serialize, Deserialize)]
+pub struct Commit {
+    tree: Id,
     pub author: String,
     pub authored_at: i64,
     pub committed_at: i64,
-    pub by_forge: bool,
     pub text: String,
     pub message: Message,
     pub footprint: Footprint,
@@ -84,8 +113,6 @@ pub struct Commit {
     pub lines_removed: u32,
     pub names: Names,
     pub clues: Vec<Clue>,
-    /// Blobs that the clone lacked.
-    pub missing: Vec<Id>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,8 +126,8 @@ struct File {
 /// on the tips seen before, and some commits may be no ancestors of today's: no result may show either.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
-    #[serde(with = "chunks")]
-    commits: Vec<Commit>,
+    nodes: Vec<Node>,
+    commits: Packed<Commit, 16>,
     files: Vec<File>,
     provenance: Provenance,
     #[serde(skip)]
@@ -110,10 +137,10 @@ pub struct Index {
 }
 
 impl std::ops::Index<u32> for Index {
-    type Output = Commit;
+    type Output = Node;
 
-    fn index(&self, at: u32) -> &Commit {
-        &self.commits[at as usize]
+    fn index(&self, at: u32) -> &Node {
+        &self.nodes[at as usize]
     }
 }
 
@@ -138,20 +165,20 @@ pub struct Traced {
 pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Traced> {
     let readers = (0..rayon::current_num_threads()).map(|_| Objects::open(clone));
     let readers = Readers(readers.collect::<Result<_>>()?);
-    let cache = cache::Cache::new(cache_dir, repo, clone);
-    let mut index = cache.load().unwrap_or_default();
-    if index.commits.iter().flat_map(|c| &c.missing).any(|&blob| readers.get().contains(blob)) {
+    let cache = Cache::new(cache_dir, (repo, clone), "", &[RULES]);
+    let saved = cache.load().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+    let mut index: Index = saved.unwrap_or_default();
+    if index.nodes.iter().flat_map(|node| &node.missing).any(|&blob| readers.get().contains(blob)) {
         index = Index::default();
     }
-    index.by_id = index.commits.iter().map(|commit| commit.id).zip(0..).collect();
+    index.by_id = index.nodes.iter().map(|node| node.id).zip(0..).collect();
     index.by_path = index.files.iter().map(|file| file.path.clone()).zip(0..).collect();
     let added = index.extend(&readers, tip, repo)?;
-    if let Err(error) = cache.save(&index, added) {
-        eprintln!("warning: {error:#}; the next run will read these commits again");
-    }
+    cache.save(added, index.len(), || Ok(postcard::to_stdvec(&index)?));
 
     let tip = index.by_id[&tip];
-    let listing = Trees::new(readers.get()).file(index[tip].tree, ".git-blame-ignore-revs")?;
+    let listing =
+        Trees::new(readers.get()).file(index.commit(tip).tree, ".git-blame-ignore-revs")?;
     let listing = listing.map(|blob| readers.get().read(blob)).transpose()?.flatten();
     let ignored = (crate::text::decode(&listing.unwrap_or_default()).lines())
         .filter_map(|line| index.find(line.split('#').next()?.trim()))
@@ -161,7 +188,11 @@ pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Trac
 
 impl Index {
     pub fn len(&self) -> usize {
-        self.commits.len()
+        self.nodes.len()
+    }
+
+    pub fn commit(&self, at: u32) -> &Commit {
+        &self.commits[at as usize]
     }
 
     pub fn find(&self, sha: &str) -> Option<u32> {
@@ -173,7 +204,7 @@ impl Index {
     }
 
     fn push(&mut self, id: Id, raw: RawCommit, message: Message) {
-        let at = self.commits.len() as u32;
+        let at = self.len() as u32;
         let parents: Vec<u32> = raw.parents.iter().map(|parent| self.by_id[parent]).collect();
         // Skew-binary jump pointers: any first-parent ancestor is a logarithmic number of steps away.
         let (depth, skip) = parents.first().map_or((0, at), |&first| {
@@ -182,16 +213,21 @@ impl Index {
             (parent.depth + 1, if doubles { far.skip } else { first })
         });
         self.by_id.insert(id, at);
-        self.commits.push(Commit {
+        self.nodes.push(Node {
             id,
-            tree: raw.tree,
             parents,
             depth,
             skip,
+            by_forge: raw.by_forge,
+            number: message.number,
+            is_sync: message.is_sync,
+            missing: Vec::new(),
+        });
+        self.commits.push(Commit {
+            tree: raw.tree,
             author: raw.author,
             authored_at: raw.authored_at,
             committed_at: raw.committed_at,
-            by_forge: raw.by_forge,
             text: raw.message,
             message,
             footprint: Footprint::default(),
@@ -199,7 +235,6 @@ impl Index {
             lines_removed: 0,
             names: Names::default(),
             clues: Vec::new(),
-            missing: Vec::new(),
         });
     }
 
@@ -207,7 +242,7 @@ impl Index {
     pub fn descends(&self, mut commit: u32, ancestor: u32) -> bool {
         let depth = self[ancestor].depth;
         while self[commit].depth > depth {
-            let Commit { skip, parents, .. } = &self[commit];
+            let Node { skip, parents, .. } = &self[commit];
             commit = if self[*skip].depth >= depth { *skip } else { parents[0] };
         }
         commit == ancestor
@@ -247,7 +282,7 @@ mod tests {
             for commit in commits.iter().rev().step_by(25) {
                 let tip = parse_id(&commit.sha).unwrap();
                 let Traced { index, tip, .. } = trace("a/b", &clone, tip, dir.path()).unwrap();
-                merges += index.commits.iter().filter(|commit| commit.parents.len() > 1).count();
+                merges += index.nodes.iter().filter(|node| node.parents.len() > 1).count();
                 for (path, len) in &commit.files {
                     let blame = ["blame", "-l", "-s", "--root", &commit.sha, "--", path];
                     let output = Command::new("git").arg("-C").arg(&clone).args(blame).output();

@@ -11,7 +11,7 @@ use super::edits::{self, Content, Edit};
 use super::files::{self, Role};
 use super::objects::{Id, RawCommit, Trees};
 use super::provenance::{self, How, Run, VersionId};
-use super::{Commit, Index, Readers};
+use super::{Commit, Index, Node, Readers};
 use crate::mine::message::Message;
 
 /// Commits whose diffs are held in memory at once, and those that share a cache of trees.
@@ -42,7 +42,7 @@ struct Reading {
 impl Index {
     /// Adds the ancestors of `tip` that are not here yet, and says how many those were.
     pub(super) fn extend(&mut self, readers: &Readers, tip: Id, repo: &str) -> Result<usize> {
-        let first = self.commits.len();
+        let first = self.len();
         let raw = self.discover(readers, tip)?;
         let described: Vec<_> = raw
             .into_par_iter()
@@ -51,14 +51,14 @@ impl Index {
         for (id, message, raw) in described {
             self.push(id, raw, message);
         }
-        let progress = crate::mine::history::progress(repo, self.commits.len() - first);
-        for start in (first..self.commits.len()).step_by(BATCH) {
-            let end = self.commits.len().min(start + BATCH);
+        let progress = crate::mine::history::progress(repo, self.len() - first);
+        for start in (first..self.len()).step_by(BATCH) {
+            let end = self.len().min(start + BATCH);
             self.read_batch(readers, start, end, repo)?;
             progress.inc((end - start) as u64);
         }
         progress.finish_and_clear();
-        Ok(self.commits.len() - first)
+        Ok(self.len() - first)
     }
 
     /// New commits, each after its parents.
@@ -86,13 +86,13 @@ impl Index {
         end: usize,
         repo: &str,
     ) -> Result<()> {
-        let listed: Vec<Vec<_>> = self.commits[start..end]
+        let listed: Vec<Vec<_>> = (Vec::from_iter(start as u32..end as u32))
             .par_chunks(COMMITS_PER_TASK)
             .map(|commits| {
-                let mut trees = Trees::new(readers.get());
-                let list = |commit: &Commit| {
-                    let parents: Vec<_> = commit.parents.iter().map(|&p| self[p].tree).collect();
-                    edits::list(&mut trees, commit.tree, &parents)
+                let (mut trees, tree) = (Trees::new(readers.get()), |at| self.commit(at).tree);
+                let list = |&at: &u32| {
+                    let parents: Vec<_> = self[at].parents.iter().copied().map(tree).collect();
+                    edits::list(&mut trees, tree(at), &parents)
                 };
                 commits.iter().map(list).collect()
             })
@@ -100,12 +100,13 @@ impl Index {
         let (footprints, mut edits): (Vec<_>, Vec<_>) = listed.into_iter().flatten().unzip();
         edits::compare_all(readers, &mut edits)?;
 
-        let readings: Vec<Reading> = (&mut self.commits[start..end], &mut edits, footprints)
+        let (nodes, commits) = (&mut self.nodes[start..end], self.commits.pushed_mut(start));
+        let readings: Vec<Reading> = (nodes, commits, &mut edits, footprints)
             .into_par_iter()
-            .map(|(commit, edits, footprint)| {
+            .map(|(node, commit, edits, footprint)| {
                 commit.footprint = footprint;
-                read_changelog(commit, edits, repo);
-                if commit.parents.len() > 1 {
+                read_changelog(node, commit, edits, repo);
+                if node.parents.len() > 1 {
                     return Ok(Reading::default());
                 }
                 edits::pair_renames(readers.get(), edits)?;
@@ -121,7 +122,7 @@ impl Index {
             .into_par_iter()
             .map(|(reading, sources, _)| self.follow(&reading.probes, &sources))
             .collect();
-        for (commit, clues) in self.commits[start..end].iter_mut().zip(clues) {
+        for (commit, clues) in self.commits.pushed_mut(start).iter_mut().zip(clues) {
             commit.clues = clues;
         }
         Ok(())
@@ -147,7 +148,7 @@ impl Index {
             let mut unexplained = How::New;
             for edit in positions.clone() {
                 if let Content::Unreadable(missing) = &edits[edit].content {
-                    self.commits[at as usize].missing.extend(missing);
+                    self.nodes[at as usize].missing.extend(missing);
                     unexplained = How::Unknown;
                 }
                 links.extend(reading.links.get(edit).into_iter().flatten());
@@ -197,14 +198,14 @@ impl Index {
 }
 
 /// Takes the changelog's edits out of `edits`, and into the commit's message.
-fn read_changelog(commit: &mut Commit, edits: &mut Vec<Edit>, repo: &str) {
+fn read_changelog(node: &mut Node, commit: &mut Commit, edits: &mut Vec<Edit>, repo: &str) {
     for edit in edits.extract_if(.., |edit| edit.role == Role::Changelog) {
         match edit.content {
             Content::Entry(text) => {
                 let kind = files::fragment_kind(&edit.path).filter(|_| edit.before.is_none());
                 commit.message.add_changelog(&text, kind, repo);
             }
-            Content::Unreadable(missing) => commit.missing.extend(missing),
+            Content::Unreadable(missing) => node.missing.extend(missing),
             _ => {}
         }
     }

@@ -6,6 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::packed::Packed;
+
 pub type VersionId = u32;
 
 const MAX_HOPS: u8 = 24;
@@ -74,8 +76,7 @@ impl Version {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Provenance {
-    #[serde(with = "super::chunks")]
-    versions: Vec<Version>,
+    versions: Packed<Version, 64>,
 }
 
 impl Provenance {
