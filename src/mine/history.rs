@@ -158,7 +158,7 @@ mod tests {
             for step in 0..6 {
                 let tip = &commits[random.usize(20..40 + 8 * step)].sha;
                 let fresh = tables(tip, &format!("fresh-{step}"));
-                assert!(!fresh[1][0].is_empty(), "seed {seed} has no edges to compare");
+                assert!(!fresh[1].is_empty(), "seed {seed} has no edges to compare");
                 assert_eq!(tables(tip, "kept"), fresh, "seed {seed}, step {step}");
                 if step == 3 {
                     let mut files = std::fs::read_dir(dir.path().join("kept/history")).unwrap();
