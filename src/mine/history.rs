@@ -109,10 +109,14 @@ pub(super) fn progress(repo: &str, commits: usize) -> ProgressBar {
         .with_message(repo.to_owned())
 }
 
+fn rows_cache(input: &Input, cache_dir: &Path) -> Cache {
+    Cache::new(cache_dir, (&input.repo, &input.clone_path), "rows", &[RULES, trace::RULES])
+}
+
 fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<RecordBatch>; 2]> {
     let Input { repo, clone_path, tip, .. } = &rows[0];
     let tip = trace::parse_id(tip).with_context(|| format!("`{tip}` is not a full sha"))?;
-    let cache = Cache::new(cache_dir, (repo, clone_path), "rows", &[RULES, trace::RULES]);
+    let cache = rows_cache(&rows[0], cache_dir);
     let (traced, saved) = rayon::join(
         || trace::trace(repo, clone_path, tip, cache_dir),
         || cache.load().and_then(Checkpoint::decode),
@@ -137,37 +141,4 @@ fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<RecordBatch>; 2]> {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::mine::random_history;
-
-    /// Tips come in a random order, so most steps are force pushes.
-    #[test]
-    fn a_cache_from_other_tips_changes_no_table() {
-        for seed in 0..8 {
-            let dir = tempfile::tempdir().unwrap();
-            let clone = dir.path().join("clone");
-            let commits = random_history::write(&clone, seed, 80);
-            let tables = |tip: &str, cache: &str| {
-                let input = json!({"repo": "a/b", "clone_path": clone, "tip": tip});
-                mine(&[serde_json::from_value(input).unwrap()], &dir.path().join(cache)).unwrap()
-            };
-            let mut random = fastrand::Rng::with_seed(seed);
-            for step in 0..6 {
-                let tip = &commits[random.usize(20..40 + 8 * step)].sha;
-                let fresh = tables(tip, &format!("fresh-{step}"));
-                assert!(!fresh[1].is_empty(), "seed {seed} has no edges to compare");
-                assert_eq!(tables(tip, "kept"), fresh, "seed {seed}, step {step}");
-                if step == 3 {
-                    let mut files = std::fs::read_dir(dir.path().join("kept/history")).unwrap();
-                    let file = files.next().unwrap().unwrap().path();
-                    let mut bytes = std::fs::read(&file).unwrap();
-                    bytes[100] ^= 1;
-                    std::fs::write(file, bytes).unwrap();
-                }
-            }
-        }
-    }
-}
+mod tests;

@@ -15,6 +15,7 @@ mod provenance;
 use std::path::Path;
 
 use anyhow::Result;
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -127,7 +128,7 @@ struct File {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
     nodes: Vec<Node>,
-    commits: Packed<Commit, 16>,
+    commits: Packed<Commit, 8>,
     files: Vec<File>,
     provenance: Provenance,
     #[serde(skip)]
@@ -166,15 +167,15 @@ pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Trac
     let readers = (0..rayon::current_num_threads()).map(|_| Objects::open(clone));
     let readers = Readers(readers.collect::<Result<_>>()?);
     let cache = Cache::new(cache_dir, (repo, clone), "", &[RULES]);
-    let saved = cache.load().and_then(|bytes| postcard::from_bytes(&bytes).ok());
-    let mut index: Index = saved.unwrap_or_default();
+    let saved = cache.load().and_then(|bytes| Index::decode(bytes.into()).ok());
+    let mut index = saved.unwrap_or_default();
     if index.nodes.iter().flat_map(|node| &node.missing).any(|&blob| readers.get().contains(blob)) {
         index = Index::default();
     }
     index.by_id = index.nodes.iter().map(|node| node.id).zip(0..).collect();
     index.by_path = index.files.iter().map(|file| file.path.clone()).zip(0..).collect();
     let added = index.extend(&readers, tip, repo)?;
-    cache.save(added, index.len(), || Ok(postcard::to_stdvec(&index)?));
+    cache.save(added, index.len(), || index.encode());
 
     let tip = index.by_id[&tip];
     let listing =
@@ -201,6 +202,22 @@ impl Index {
 
     pub fn path(&self, file: u32) -> &str {
         &self.files[file as usize].path
+    }
+
+    fn encode(&mut self) -> Result<Vec<u8>> {
+        self.commits.pack()?;
+        self.provenance.versions.pack()?;
+        let rest = postcard::to_stdvec(self)?;
+        let packed = self.commits.bytes().chain(self.provenance.versions.bytes());
+        Ok(Vec::from_iter([&rest[..]].into_iter().chain(packed)).concat())
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self> {
+        let (mut index, packed): (Self, _) = postcard::take_from_bytes(&bytes)?;
+        let mut packed = bytes.slice_ref(packed);
+        index.commits.take_bytes(&mut packed)?;
+        index.provenance.versions.take_bytes(&mut packed)?;
+        Ok(index)
     }
 
     fn push(&mut self, id: Id, raw: RawCommit, message: Message) {

@@ -61,7 +61,7 @@ pub fn extend(runs: &mut Vec<Run>, run: Run) {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Version {
+pub struct Version {
     commit: u32,
     /// The most kept runs that a look-up from here passes through.
     hops: u8,
@@ -76,7 +76,7 @@ impl Version {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Provenance {
-    versions: Packed<Version, 64>,
+    pub versions: Packed<Version, 16>,
 }
 
 impl Provenance {
