@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::stage::Work;
@@ -54,16 +58,17 @@ pub fn sum_up_funnel(
             matches!(pipeline.stages[*index].work, Work::Operator(_))
                 && report.computed + report.reused > 0
         });
-        let ran: BTreeSet<&String> =
-            behind.iter().flat_map(|(_, report)| &report.computed_ids).collect();
+        let ran = behind.iter().flat_map(|(_, report)| &report.computed_ids);
+        let ran: FxHashSet<&str> = ran.map(String::as_str).collect();
         let is_unchanged =
             before.tables.get(&name).is_some_and(|old| old.checksum == entry.checksum);
         let computed = if has_operator_rows && !ran.is_empty() {
-            ids(after, &name, key)?.iter().filter(|id| ran.contains(id)).count()
+            distinct(&ids(after, &name, key)?).intersection(&ran).count()
         } else if has_operator_rows || is_unchanged {
             0
         } else {
-            ids(after, &name, key)?.difference(&ids(before, &name, key).unwrap_or_default()).count()
+            let (new, old) = rayon::join(|| ids(after, &name, key), || ids(before, &name, key));
+            distinct(&new?).difference(&distinct(&old.unwrap_or_default())).count()
         } as u64;
         let seconds = behind.iter().map(|(_, report)| report.seconds).sum();
         let report = &mut reports[at].1;
@@ -73,9 +78,14 @@ pub fn sum_up_funnel(
     Ok(())
 }
 
-fn ids(snapshot: &Snapshot, table: &str, key: &str) -> Result<BTreeSet<String>> {
-    let column = parquet::read_column(&snapshot.path(table)?, key)?;
-    Ok(crate::sql::output::cells(&column)?.into_iter().flatten().collect())
+/// The key column, as text.
+fn ids(snapshot: &Snapshot, table: &str, key: &str) -> Result<Vec<ArrayRef>> {
+    let batches = parquet::read_column(&snapshot.path(table)?, key)?.batches;
+    batches.iter().map(|batch| Ok(cast(batch.column(0), &DataType::Utf8)?)).collect()
+}
+
+fn distinct(ids: &[ArrayRef]) -> FxHashSet<&str> {
+    ids.iter().flat_map(|ids| ids.as_string::<i32>()).map(Option::unwrap_or_default).collect()
 }
 
 /// Appends this invocation to `stage_runs`.

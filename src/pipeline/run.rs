@@ -192,9 +192,8 @@ impl Runner<'_> {
             entry.pending = input.left_out.get();
             tables
         };
-        for (name, table) in stage.writes.iter().zip(&tables) {
-            self.transaction.put_with(name, table, entry.clone())?;
-        }
+        let named: Vec<_> = stage.writes.iter().map(String::as_str).zip(&tables).collect();
+        self.transaction.put_all(&named, &entry)?;
         Ok(self.whole_tables(stage, &before))
     }
 

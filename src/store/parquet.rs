@@ -55,6 +55,12 @@ pub fn schema(path: &Path) -> Result<SchemaRef> {
     Ok(open(path)?.schema().clone())
 }
 
+/// Its columns, and how many rows it has.
+pub fn shape(path: &Path) -> Result<(SchemaRef, i64)> {
+    let reader = open(path)?;
+    Ok((reader.schema().clone(), reader.metadata().file_metadata().num_rows()))
+}
+
 pub fn metadata(path: &Path) -> Result<Arc<ParquetMetaData>> {
     Ok(open(path)?.metadata().clone())
 }

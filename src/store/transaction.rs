@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::datatypes::SchemaRef;
+use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::memo::Memo;
@@ -70,11 +71,20 @@ impl Transaction {
     }
 
     pub fn put_with(&mut self, name: &str, table: &Table, entry: Entry) -> Result<()> {
-        let mut writer = self.writer(table.schema.clone())?;
-        for batch in &table.batches {
-            writer.write(batch)?;
-        }
-        self.finish(name, writer, entry)
+        self.put_all(&[(name, table)], &entry)
+    }
+
+    /// Adds or replaces tables that came from the same place, which `entry` gives.
+    pub fn put_all(&mut self, tables: &[(&str, &Table)], entry: &Entry) -> Result<()> {
+        let folder = self.objects();
+        let write = |&(_, table): &(&str, &Table)| {
+            let mut writer = TableWriter::new(files::temporary(folder)?, table.schema.clone())?;
+            writer.write_all(&table.batches)?;
+            keep(folder, writer, entry.clone())
+        };
+        let entries: Vec<_> = tables.par_iter().map(write).collect::<Result<_>>()?;
+        std::iter::zip(tables, entries).for_each(|((name, _), entry)| self.add(name, entry));
+        Ok(())
     }
 
     pub fn writer(&self, schema: SchemaRef) -> Result<TableWriter> {
@@ -83,20 +93,16 @@ impl Transaction {
 
     /// Names what `writer` wrote; `entry` says where it came from.
     pub fn finish(&mut self, name: &str, writer: TableWriter, entry: Entry) -> Result<()> {
-        let folder = self.objects().to_owned();
-        let (file, rows) = writer.close().with_context(|| files::cannot_write(&folder))?;
-        let checksum = files::checksum(file.path())?;
-        let bytes = file.as_file().metadata()?.len();
-        let path = folder.join(format!("{checksum}.parquet"));
-        if !files::checksum(&path).is_ok_and(|existing| existing == checksum) {
-            file.as_file().sync_all().with_context(|| files::cannot_write(&path))?;
-            file.persist(&path).with_context(|| files::cannot_write(&path))?;
-        }
-        if self.is_rehearsal() {
-            self.snapshot.elsewhere.insert(checksum.clone(), path);
-        }
-        self.set_entry(name, Entry { checksum, bytes, rows, ..entry });
+        self.add(name, keep(self.objects(), writer, entry)?);
         Ok(())
+    }
+
+    fn add(&mut self, name: &str, entry: Entry) {
+        if self.is_rehearsal() {
+            let path = self.objects().join(format!("{}.parquet", entry.checksum));
+            self.snapshot.elsewhere.insert(entry.checksum.clone(), path);
+        }
+        self.set_entry(name, entry);
     }
 
     pub fn set_entry(&mut self, name: &str, entry: Entry) {
@@ -165,6 +171,19 @@ impl Transaction {
             Mode::Rehearsing { scratch } => scratch.path(),
         }
     }
+}
+
+/// Puts what `writer` wrote into `folder` under its checksum, and completes `entry`.
+fn keep(folder: &Path, writer: TableWriter, entry: Entry) -> Result<Entry> {
+    let (file, rows) = writer.close().with_context(|| files::cannot_write(folder))?;
+    let checksum = files::checksum(file.path())?;
+    let bytes = file.as_file().metadata()?.len();
+    let path = folder.join(format!("{checksum}.parquet"));
+    if !files::checksum(&path).is_ok_and(|existing| existing == checksum) {
+        file.as_file().sync_all().with_context(|| files::cannot_write(&path))?;
+        file.persist(&path).with_context(|| files::cannot_write(&path))?;
+    }
+    Ok(Entry { checksum, bytes, rows, ..entry })
 }
 
 pub(super) fn is_locked(store: &Path) -> bool {

@@ -1,13 +1,14 @@
 //! A table on its way to disk, a batch at a time.
 
+use std::io::BufWriter;
 use std::iter::zip;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
@@ -18,69 +19,105 @@ use super::parquet;
 /// A row group's size once it is read, which is the least that a query can read of a table.
 /// Lists of tests take a hundredth of that in the file, so the file's size would be no guide.
 const GROUP_BYTES: usize = 8 << 20;
+/// Parquet's own buffer would make a system call of every 8 KiB.
+const WRITE_BYTES: usize = 256 << 10;
 
-/// Encodes the columns in parallel, into the bytes that one thread would give.
+/// Encodes row groups and their columns in parallel, into the bytes that one thread would give.
 pub struct TableWriter {
-    file: SerializedFileWriter<NamedTempFile>,
+    file: SerializedFileWriter<BufWriter<NamedTempFile>>,
     factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
     rows: u64,
     group: Group,
 }
 
-/// The row group that is not in the file yet. It holds encoded pages, and no batch.
+/// A row group that is not in the file yet. Between writes it holds encoded pages, and no batch.
 #[derive(Default)]
 struct Group {
+    number: usize,
     /// One for each leaf column, from the first row on.
     encoders: Vec<ArrowColumnWriter>,
+    waiting: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
 }
 
+impl Group {
+    fn is_full(&self) -> bool {
+        self.bytes >= GROUP_BYTES || self.rows == parquet::GROUP_ROWS
+    }
+
+    /// Takes the first rows of `batch` that it has room for, and gives back the others.
+    fn take(&mut self, batch: &RecordBatch) -> RecordBatch {
+        let size = |rows| self.bytes + total_bytes(batch.columns(), 0..rows);
+        let fewer: Vec<usize> =
+            (1..batch.num_rows().min(parquet::GROUP_ROWS - self.rows)).collect();
+        let rows = 1 + fewer.partition_point(|&rows| size(rows) < GROUP_BYTES);
+        (self.rows, self.bytes) = (self.rows + rows, size(rows));
+        self.waiting.push(batch.slice(0, rows));
+        batch.slice(rows, batch.num_rows() - rows)
+    }
+
+    fn encode(&mut self, factory: &ArrowRowGroupWriterFactory, schema: &Schema) -> Result<()> {
+        if self.encoders.is_empty() && self.rows > 0 {
+            self.encoders = factory.create_column_writers(self.number)?;
+        }
+        let mut pieces: Vec<Vec<_>> = self.encoders.iter().map(|_| Vec::new()).collect();
+        for batch in self.waiting.drain(..) {
+            let mut leaves = Vec::new();
+            for (field, column) in zip(schema.fields(), batch.columns()) {
+                leaves.extend(compute_leaves(field, column)?);
+            }
+            ensure!(leaves.len() == pieces.len(), "a batch does not fit its table");
+            zip(&mut pieces, leaves).for_each(|(column, leaf)| column.push(leaf));
+        }
+        let columns = (&mut self.encoders, pieces).into_par_iter().with_max_len(1);
+        Ok(columns
+            .try_for_each(|(to, pieces)| pieces.iter().try_for_each(|leaf| to.write(leaf)))?)
+    }
+
+    fn close(self) -> Result<Vec<ArrowColumnChunk>> {
+        let encoders = self.encoders.into_par_iter().with_max_len(1);
+        Ok(encoders.map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
+    }
+}
+
 impl TableWriter {
     pub(super) fn new(file: NamedTempFile, schema: SchemaRef) -> Result<Self> {
+        let file = BufWriter::with_capacity(WRITE_BYTES, file);
         let (file, factory) = parquet::writer(file, schema.clone())?.into_serialized_writer()?;
         Ok(Self { file, factory, schema, rows: 0, group: Group::default() })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut start = 0;
-        while start < batch.num_rows() {
-            let size = |end| self.group.bytes + total_bytes(batch.columns(), start..end);
-            let last = batch.num_rows().min(start + parquet::GROUP_ROWS - self.group.rows);
-            let ends: Vec<usize> = (start + 1..last).collect();
-            let end = start + 1 + ends.partition_point(|&end| size(end) < GROUP_BYTES);
-            self.group.bytes = size(end);
-            self.encode(&batch.slice(start, end - start))?;
-            if self.group.bytes >= GROUP_BYTES || self.group.rows == parquet::GROUP_ROWS {
-                self.end_group()?;
+        self.write_all(std::slice::from_ref(batch))
+    }
+
+    pub(super) fn write_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let mut full = Vec::new();
+        for batch in batches {
+            let mut rest = batch.clone();
+            while rest.num_rows() > 0 {
+                rest = self.group.take(&rest);
+                if self.group.is_full() {
+                    let next = Group { number: self.group.number + 1, ..Group::default() };
+                    full.push(std::mem::replace(&mut self.group, next));
+                }
             }
-            start = end;
+            self.rows += batch.num_rows() as u64;
         }
-        self.rows += batch.num_rows() as u64;
-        Ok(())
+        let Self { factory, schema, group, .. } = self;
+        let finish = |mut group: Group| group.encode(factory, schema).and_then(|()| group.close());
+        let (full, last) = rayon::join(
+            || full.into_par_iter().with_max_len(1).map(finish).collect::<Result<Vec<_>>>(),
+            || group.encode(factory, schema),
+        );
+        full?.into_iter().try_for_each(|chunks| self.append(chunks)).and(last)
     }
 
-    fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        if self.group.rows == 0 {
-            let number = self.file.flushed_row_groups().len();
-            self.group.encoders = self.factory.create_column_writers(number)?;
-        }
-        self.group.rows += batch.num_rows();
-        let mut leaves = Vec::new();
-        for (field, column) in zip(self.schema.fields(), batch.columns()) {
-            leaves.extend(compute_leaves(field, column)?);
-        }
-        ensure!(leaves.len() == self.group.encoders.len(), "a batch does not fit its table");
-        let columns = (&mut self.group.encoders, leaves).into_par_iter().with_max_len(1);
-        Ok(columns.try_for_each(|(encoder, leaf)| encoder.write(&leaf))?)
-    }
-
-    fn end_group(&mut self) -> Result<()> {
-        let encoders = std::mem::take(&mut self.group).encoders.into_par_iter().with_max_len(1);
-        let chunks: Vec<_> = encoders.map(ArrowColumnWriter::close).collect();
+    fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<()> {
         let mut group = self.file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk?.append_to_row_group(&mut group))?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;
         Ok(())
     }
@@ -88,9 +125,10 @@ impl TableWriter {
     /// The finished file, and how many rows it has.
     pub(super) fn close(mut self) -> Result<(NamedTempFile, u64)> {
         if self.group.rows > 0 {
-            self.end_group()?;
+            let chunks = std::mem::take(&mut self.group).close()?;
+            self.append(chunks)?;
         }
-        Ok((self.file.into_inner()?, self.rows))
+        Ok((self.file.into_inner()?.into_inner().map_err(|error| error.into_error())?, self.rows))
     }
 }
 
@@ -148,11 +186,13 @@ mod tests {
             let kept = std::mem::replace(&mut table.batches, all);
             let mut expected = Vec::new();
             parquet::write(&mut expected, &table).unwrap();
-            let file = NamedTempFile::new().unwrap();
-            let mut writer = TableWriter::new(file, table.schema.clone()).unwrap();
-            table.batches.iter().for_each(|batch| writer.write(batch).unwrap());
-            let (file, _) = writer.close().unwrap();
-            assert!(std::fs::read(file).unwrap() == expected, "{batches} batches");
+            for at_once in [1, 50, usize::MAX] {
+                let file = NamedTempFile::new().unwrap();
+                let mut writer = TableWriter::new(file, table.schema.clone()).unwrap();
+                table.batches.chunks(at_once).for_each(|some| writer.write_all(some).unwrap());
+                let (file, _) = writer.close().unwrap();
+                assert!(std::fs::read(file).unwrap() == expected, "{batches} batches, {at_once}");
+            }
             table.batches = kept;
         }
     }
