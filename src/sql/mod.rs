@@ -2,6 +2,7 @@
 
 mod diagnosis;
 pub mod dictionary;
+mod empty;
 mod functions;
 mod locality;
 pub mod output;

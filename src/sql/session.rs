@@ -12,6 +12,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::common::config::Dialect;
+use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
@@ -21,9 +22,12 @@ use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
-use super::{Query, diagnosis, functions, ranges};
+use super::{Query, diagnosis, empty, functions, ranges};
 use crate::store::{Snapshot, parquet};
 use crate::table::Table;
+
+/// How far a join's streamed side may run ahead while the other is still being read.
+const JOIN_BUFFER_BYTES: usize = 16 << 20;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
@@ -58,6 +62,10 @@ impl Session {
         options.sql_parser.map_string_types_to_utf8view = false;
         options.sql_parser.collect_spans = true;
         options.execution.parquet.schema_force_view_types = false;
+        // A join's two sides then run at once, which uses more cores and keeps the order of rows.
+        options.execution.hash_join_buffering_capacity = JOIN_BUFFER_BYTES;
+        // With that, what one side could skip of its files would depend on which came first.
+        options.optimizer.enable_join_dynamic_filter_pushdown = false;
         let context = SessionContext::new_with_config(config);
         functions::all().into_iter().for_each(|function| context.register_udf(function));
         let (tables, opened) = Default::default();
@@ -161,7 +169,8 @@ impl Session {
 
     /// The optimised plan of each range in which `query` runs. There is at least one.
     pub(super) fn ranges(&self, query: &Query) -> Result<Vec<LogicalPlan>> {
-        let plan = self.context.state().optimize(&self.plan(query)?);
+        let plan = empty::without_empty_tables(self.plan(query)?);
+        let plan = plan.and_then(|plan| self.context.state().optimize(&plan));
         let plan = plan.map_err(|error| diagnosis::explain(query, &error))?;
         ranges::split(plan, &self.tables, self.range_bytes)
     }
@@ -208,16 +217,17 @@ impl Session {
         let Some(path) = file.as_ref().filter(|_| !self.opened.borrow().contains(table)) else {
             return Ok(());
         };
-        let schema = parquet::schema(path)?;
-        // As a URL, a path with `*` or `[` in it is not taken for a pattern.
-        let url = url::Url::from_file_path(std::path::absolute(path)?)
-            .map_err(|()| anyhow!("{}: not a usable path", path.display()))?;
-        let options = ParquetReadOptions::default().schema(&schema).file_extension("");
-        RUNTIME.block_on(self.context.register_parquet(
-            TableReference::bare(table),
-            url,
-            options,
-        ))?;
+        let (schema, rows) = parquet::shape(path)?;
+        let name = TableReference::bare(table);
+        if rows == 0 {
+            self.context.register_table(name, Arc::new(EmptyTable::new(schema)))?;
+        } else {
+            // As a URL, a path with `*` or `[` in it is not taken for a pattern.
+            let url = url::Url::from_file_path(std::path::absolute(path)?)
+                .map_err(|()| anyhow!("{}: not a usable path", path.display()))?;
+            let options = ParquetReadOptions::default().schema(&schema).file_extension("");
+            RUNTIME.block_on(self.context.register_parquet(name, url, options))?;
+        }
         self.opened.borrow_mut().insert(table.to_owned());
         Ok(())
     }
