@@ -1,8 +1,9 @@
 {# What a row of `changes` says that it is for: revert, regression, fix, feature, upkeep, or null.
-   Only titles and changelogs count as saying "fix": a squash's body says it of its own review. #}
+   Only titles and changelogs count as saying "fix": a squash's body says it of its own review.
+   The first test starts with `lower(title)`, so that it is computed once for all the others. #}
 {% macro of_change() %}
 CASE
-  WHEN is_revert OR regexp_like(lower(title), '^(undo|un-?deprecate|roll ?back|bring back) ') THEN 'revert'
+  WHEN regexp_like(lower(title), '^(undo|un-?deprecate|roll ?back|bring back) ') OR is_revert THEN 'revert'
   WHEN regexp_like(lower(title), '(^|[^a-z])regress(ion|ed)([^a-z]|$)')
     AND NOT regexp_like(lower(title), 'regression test') THEN 'regression'
   WHEN changelog_kind = 'bugfix'

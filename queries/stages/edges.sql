@@ -14,10 +14,11 @@ said AS (
   JOIN changes two ON two.repo = l.repo AND two.head_sha = l.head_sha
   WHERE starts_with(one.sha, l.target_sha) AND one.landed_at < two.landed_at
 ),
+-- History has ranked its references. Only those of a change that has links too are ranked again.
+linked AS (SELECT repo, head_sha AS pr2_head_sha, 'reference' AS source FROM link),
 found AS (
   SELECT repo, pr1_head_sha, pr2_head_sha, source, category, evidence, rank
-  FROM history_edges
-  WHERE source = 'reference'
+  FROM history_edges LEFT SEMI JOIN linked USING (repo, pr2_head_sha, source)
   UNION ALL
   SELECT repo, pr1_head_sha, pr2_head_sha, 'reference' AS source, category, evidence, NULL AS rank
   FROM said
@@ -43,7 +44,7 @@ best AS (
     PARTITION BY repo, pr2_head_sha, source, pr1_head_sha ORDER BY weakness, rank, evidence) AS preference
   FROM weighed
 )
-SELECT * FROM history_edges WHERE source <> 'reference'
+SELECT history_edges.* FROM history_edges LEFT ANTI JOIN linked USING (repo, pr2_head_sha, source)
 UNION ALL BY NAME
 SELECT repo, pr1_head_sha, pr2_head_sha, source, category, evidence,
   CAST(row_number() OVER (
