@@ -1,5 +1,6 @@
 //! The command line: a file for each command, which only parses and prints.
 
+mod allocator;
 mod bridge;
 mod diff;
 mod doctor;
@@ -255,6 +256,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
 
 /// Runs the `foresight` command with this process's arguments.
 pub fn main() -> ExitCode {
+    allocator::tune();
     let cli = Cli::parse();
     // Query plans are walked recursively, and the funnel's are deep.
     let worker = std::thread::Builder::new().stack_size(256 << 20).spawn(|| dispatch(cli));
