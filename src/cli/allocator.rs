@@ -1,12 +1,13 @@
 //! Has glibc's allocator reuse freed memory. Otherwise a short run keeps asking the kernel for
 //! new pages in place of those that it just gave back.
 
-/// Must be called before any thread is started. A user's own `GLIBC_TUNABLES` are left to rule.
+/// Must be called before any thread is started. A user's own settings are left to rule.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub fn tune() {
     use nix::libc::{M_ARENA_MAX, M_MMAP_THRESHOLD, M_TOP_PAD, M_TRIM_THRESHOLD, c_int, mallopt};
 
-    if std::env::var_os("GLIBC_TUNABLES").is_some() {
+    let is_setting = |name: &[u8]| name == b"GLIBC_TUNABLES" || name.starts_with(b"MALLOC_");
+    if std::env::vars_os().any(|(name, _)| is_setting(name.as_encoded_bytes())) {
         return;
     }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
