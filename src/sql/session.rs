@@ -53,7 +53,7 @@ pub struct Session {
 
 impl Session {
     /// A session with no tables. It runs on one partition, so a query's rows come in the same
-    /// order, and sum to the same floats, on every machine.
+    /// order, and sum to the same floats, on every machine. Only a `UNION ALL` needs an `ORDER BY`.
     pub fn new() -> Self {
         let mut config =
             SessionConfig::new().with_target_partitions(1).with_information_schema(true);
