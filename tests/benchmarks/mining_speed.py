@@ -66,17 +66,17 @@ def benchmark(clone: Path, work: Path, args: argparse.Namespace) -> list[str]:
     view = work / "view"
     borrow(clone, view)
     tips = git(clone, "rev-list", "--first-parent", f"-{NEW_COMMITS + 1}", "HEAD").split()
-    git(view, "update-ref", "HEAD", tips.pop())
-    logs, colds = [], []
+    logs, colds, steps = [], [], []
+    # Each round times all three, so a machine whose speed drifts favours none.
     for attempt in range(args.repeats):
         foresight = Foresight(args.binary, work / str(attempt))
         command = foresight.run_command("candidates", [f"benchmark/clone={view}"])
+        git(view, "update-ref", "HEAD", tips[-1])
         logs.append(measure(["git", "-C", str(view), "log", "-p", "-U0", "-M"]))
         colds.append(measure(command))
-    steps = []
-    for tip in reversed(tips):
-        git(view, "update-ref", "HEAD", tip)
-        steps.append(measure(command))
+        for tip in reversed(tips[:-1]):
+            git(view, "update-ref", "HEAD", tip)
+            steps.append(measure(command))
     log, cold, step = median(logs), median(colds), median(steps)
 
     # PyDriller sees no diff in a merge, so it is given the commits within.
@@ -92,7 +92,7 @@ def benchmark(clone: Path, work: Path, args: argparse.Namespace) -> list[str]:
         f"{cold.wall / log.wall:.2f}",
         f"{cold.mebibytes:.0f} MiB",
         shown(step),
-        f"{step.wall / cold.wall:.2f}",
+        f"{step.wall / cold.wall:.3f}",
         f"{driller.wall:.0f} s for {len(fixes)} commits" if driller else "",
         f"{driller.wall / cold.wall:.0f}" if driller else "",
     ]
