@@ -42,7 +42,7 @@ impl Cache {
             crate::store::files::replace(&self.path, &bytes)
         });
         if let Err(error) = saved {
-            eprintln!("warning: {error:#}; the next run will read these commits again");
+            eprintln!("warning: {error:#}; the next run will do this work again");
         }
     }
 

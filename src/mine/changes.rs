@@ -68,7 +68,7 @@ struct Place {
 
 impl<'a> Changes<'a> {
     pub fn group(traced: &'a Traced, landings: &'a Landings) -> Self {
-        let Traced { index, tip, ignored } = traced;
+        let Traced { index, tip, ignored, .. } = traced;
         let mut grouper = Grouper {
             index,
             landings,

@@ -1,12 +1,11 @@
 //! The `history` source: the tables `changes` and `history_edges`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use datafusion::arrow::array::RecordBatch;
 use indicatif::{ProgressBar, ProgressStyle};
-use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
 use super::cache::Cache;
@@ -14,7 +13,7 @@ use super::changes::Changes;
 use super::checkpoint::Checkpoint;
 use super::landing::{self, PullRequest};
 use super::rows::{self, change_fields, edge_fields};
-use super::trace;
+use super::trace::{self, Id};
 use crate::error::problem;
 use crate::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
 use crate::table::column::Field;
@@ -29,10 +28,12 @@ const RULES: &[&str] = &[
     include_str!("landing.rs"),
     include_str!("ranking.rs"),
     include_str!("rows.rs"),
-    include_str!("../common/text.rs"),
+    include_str!("../common/table.rs"),
 ];
 /// Merges nest as deep as a history likes, and grouping recurses through them.
 const STACK_BYTES: usize = 256 << 20;
+/// Every snapshot lists a clone's missing blobs. One that lacks more lists none, and is read on every run.
+const MOST_AWAITED: usize = 200;
 
 pub fn build(settings: &Settings) -> Result<Box<dyn Source>> {
     settings.parse::<NoKeys>()?;
@@ -68,6 +69,11 @@ impl Source for History {
         true
     }
 
+    fn has_come(&self, clone: &str, blobs: &[String]) -> bool {
+        let ids = blobs.iter().filter_map(|blob| trace::parse_id(blob));
+        blobs.is_empty() || trace::has_any(Path::new(clone), ids)
+    }
+
     fn read(&self, input: &SourceInput, context: &Context) -> Result<Vec<Table>> {
         let mut repositories: BTreeMap<String, Vec<Input>> = BTreeMap::new();
         for row in input.rows {
@@ -82,8 +88,12 @@ impl Source for History {
         for (repo, rows) in &repositories {
             match pool.install(|| mine(rows, &context.cache_dir)) {
                 Ok(mined) => {
-                    for (table, batches) in tables.iter_mut().zip(mined) {
+                    for (table, batches) in tables.iter_mut().zip(mined.tables) {
                         table.batches.extend(batches);
+                    }
+                    if !mined.missing.is_empty() {
+                        let clone = rows[0].clone_path.display().to_string();
+                        input.awaited.borrow_mut().insert(clone, awaited(&mined.missing));
                     }
                 }
                 Err(error) if repositories.len() > 1 => {
@@ -109,11 +119,26 @@ pub(super) fn progress(repo: &str, commits: usize) -> ProgressBar {
         .with_message(repo.to_owned())
 }
 
+fn awaited(missing: &BTreeSet<Id>) -> Vec<String> {
+    if missing.len() > MOST_AWAITED {
+        Vec::new()
+    } else {
+        missing.iter().map(hex::encode).collect()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Mined {
+    tables: [Vec<RecordBatch>; 2],
+    /// The blobs that the clone lacks.
+    missing: BTreeSet<Id>,
+}
+
 fn rows_cache(input: &Input, cache_dir: &Path) -> Cache {
     Cache::new(cache_dir, (&input.repo, &input.clone_path), "rows", &[RULES, trace::RULES])
 }
 
-fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<RecordBatch>; 2]> {
+fn mine(rows: &[Input], cache_dir: &Path) -> Result<Mined> {
     let Input { repo, clone_path, tip, .. } = &rows[0];
     let tip = trace::parse_id(tip).with_context(|| format!("`{tip}` is not a full sha"))?;
     let cache = rows_cache(&rows[0], cache_dir);
@@ -125,8 +150,8 @@ fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<RecordBatch>; 2]> {
     let landings = landing::locate(&traced.index, repo, rows.iter().map(|row| &row.pull_request));
     let changes = Changes::group(&traced, &landings);
     let len = changes.all.len();
-    let missing: FxHashSet<_> =
-        (0..len).flat_map(|at| changes.nodes(at)).flat_map(|node| &node.missing).collect();
+    let missing = (0..len).flat_map(|at| changes.nodes(at)).flat_map(|node| &node.missing);
+    let missing: BTreeSet<Id> = missing.chain(&traced.missing).copied().collect();
     if !missing.is_empty() {
         eprintln!("warning: {repo}: skipped {} file versions that the clone lacks", missing.len());
     }
@@ -137,7 +162,7 @@ fn mine(rows: &[Input], cache_dir: &Path) -> Result<[Vec<RecordBatch>; 2]> {
     drop(changes);
     // Nothing need wait for it to be freed.
     rayon::spawn(move || drop(traced));
-    Ok(checkpoint.tables)
+    Ok(Mined { tables: checkpoint.tables, missing })
 }
 
 #[cfg(test)]

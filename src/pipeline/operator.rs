@@ -1,6 +1,6 @@
 //! What a stage can be besides a query: a [`Source`] of tables or an [`Operator`] on rows.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -136,6 +136,8 @@ pub struct SourceInput<'a> {
     pub previous: &'a dyn Fn(&str) -> Result<Option<Table>>,
     /// Counts what could not be read. The tables are then unfinished, and the next run reads again.
     pub left_out: Cell<u64>,
+    /// By place, what the tables do without and may never get. Each run asks [`Source::has_come`].
+    pub awaited: RefCell<BTreeMap<String, Vec<String>>>,
 }
 
 /// Reads the world into whole tables.
@@ -154,6 +156,11 @@ pub trait Source: Send {
 
     /// One table for each of [`tables`](Self::tables), in that order.
     fn read(&self, input: &SourceInput, context: &Context) -> Result<Vec<Table>>;
+
+    /// Whether `place` may now have any of the things that the last read `awaited` from it.
+    fn has_come(&self, _place: &str, _awaited: &[String]) -> bool {
+        false
+    }
 
     /// Whether `plan` may call [`read`](Self::read): it is quick, free and only fills caches.
     fn is_cheap(&self) -> bool {

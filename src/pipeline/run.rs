@@ -165,7 +165,10 @@ impl Runner<'_> {
         let was_given_this = |table: &String| {
             let old = snapshot.tables.get(table).filter(|_| snapshot.is_whole(table));
             old.is_some_and(|old| {
-                old.recipe == entry.recipe && old.given == entry.given && old.pending == 0
+                old.recipe == entry.recipe
+                    && old.given == entry.given
+                    && old.pending == 0
+                    && replenished(stage, old).is_none()
             })
         };
         if source.fingerprint().is_some() && stage.writes.iter().all(was_given_this) {
@@ -187,9 +190,10 @@ impl Runner<'_> {
             source.tables().into_iter().map(as_it_was).collect::<Result<_>>()?
         } else {
             let _progress = Progress::waiting(&stage.name);
-            let input = SourceInput { rows: &rows, previous: &previous, left_out: 0.into() };
+            let (left_out, awaited) = Default::default();
+            let input = SourceInput { rows: &rows, previous: &previous, left_out, awaited };
             let tables = source.read(&input, &self.options.context)?;
-            entry.pending = input.left_out.get();
+            (entry.pending, entry.awaited) = (input.left_out.get(), input.awaited.take());
             tables
         };
         let named: Vec<_> = stage.writes.iter().map(String::as_str).zip(&tables).collect();
@@ -244,6 +248,13 @@ impl Runner<'_> {
     }
 }
 
+/// A place that may now have something that a source made its `old` table without.
+fn replenished<'e>(stage: &Stage, old: &'e Entry) -> Option<&'e String> {
+    let Work::Source { source, .. } = &stage.work else { return None };
+    let mut places = old.awaited.iter();
+    places.find(|(place, awaited)| source.has_come(place, awaited)).map(|(place, _)| place)
+}
+
 /// Why `stage` must run, if it must.
 fn cause(stage: &Stage, snapshot: &Snapshot, wanted: &Entry, retry_failed: bool) -> Option<String> {
     let reads_the_world =
@@ -264,6 +275,8 @@ fn cause(stage: &Stage, snapshot: &Snapshot, wanted: &Entry, retry_failed: bool)
             Some(format!("`{input}` changed"))
         } else if old.pending > 0 {
             Some(format!("{} row(s) are pending", old.pending))
+        } else if let Some(place) = replenished(stage, old) {
+            Some(format!("{place} may now have what it lacked"))
         } else if retry_failed && old.failed > 0 {
             Some(format!("{} failed row(s) are tried again", old.failed))
         } else {

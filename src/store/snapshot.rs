@@ -41,6 +41,9 @@ pub struct Entry {
     pub inputs: BTreeMap<String, String>,
     /// For a source, a hash of the rows that it was given.
     pub given: String,
+    /// For a source, what it did without in each place, and would use if it came.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub awaited: BTreeMap<String, Vec<String>>,
     pub pending: u64,
     pub failed: u64,
 }

@@ -205,10 +205,55 @@ fn odd_commits_and_missing_blobs_lose_nothing_else() {
         workspace.sql("SELECT title, author FROM changes WHERE pr = 3"),
         [json!({"title": "Café (#3)", "author": null})]
     );
-    repo.git(&["hash-object", "-w", workspace.write("blob", "large = 1\n").to_str().unwrap()]);
-    repo.git(&["update-ref", "HEAD", &parent]);
+}
+
+#[test]
+fn blobs_that_arrive_are_mined_though_the_tip_stands_still() {
+    // A snapshot lists a few missing blobs, and not many.
+    for (files, last_reader) in [(1, 1), (201, 2)] {
+        let (workspace, repo) = start();
+        let text = |n: usize| format!("v{n} = 1\n");
+        (0..files).for_each(|n| repo.write(&format!("m{n}.py"), text(n)));
+        repo.commit("Add (#1)", &[("a.py", "a = 1\n")]);
+        for lost in repo.git(&["ls-tree", "-r", "HEAD"]).lines().filter(|line| line.contains("\tm"))
+        {
+            let object = format!(".git/objects/{}/{}", &lost[12..14], &lost[14..52]);
+            std::fs::rename(repo.path().join(&object), repo.path().join(object + ".away")).unwrap();
+        }
+        repo.write("a.py", "a = 2\n");
+        repo.write("m0.py", "v0 = 2\n");
+        repo.git(&["add", "a.py", "m0.py"]);
+        let tree = repo.git(&["write-tree", "--missing-ok"]);
+        let fix = repo.git(&["commit-tree", &tree, "-p", "HEAD", "-m", "Fix (#2)"]);
+        repo.git(&["update-ref", "HEAD", &fix]);
+
+        assert_contains(&mine(&workspace, "edges"), &[&format!("skipped {files} file version")]);
+        mine(&workspace, "edges");
+        assert_eq!(workspace.value("SELECT lines FROM edges"), 1);
+        let reads =
+            "SELECT max(run_id) FROM stage_runs WHERE stage = 'history' AND cause IS NOT NULL";
+        assert_eq!(workspace.value(reads), last_reader);
+        repo.git(&["hash-object", "-w", workspace.write("blob", text(0)).to_str().unwrap()]);
+        mine(&workspace, "edges");
+        assert_eq!(workspace.value("SELECT lines FROM edges"), 2);
+    }
+}
+
+#[test]
+fn a_missing_list_of_ignored_commits_is_counted_and_awaited() {
+    let (workspace, repo) = start();
+    repo.commit("Add (#1)", &[("a.py", "a = one\n")]);
+    let listing = repo.commit("Translate (#2)", &[("a.py", "a = uno\n")]) + "\n";
+    repo.commit("Fix (#3)", &[("a.py", "a = two\n"), (".git-blame-ignore-revs", &listing)]);
+    let lost = repo.git(&["rev-parse", "HEAD:.git-blame-ignore-revs"]);
+    std::fs::remove_file(repo.path().join(format!(".git/objects/{}/{}", &lost[..2], &lost[2..])))
+        .unwrap();
+
+    assert_contains(&mine(&workspace, "edges"), &["skipped 1 file version"]);
+    assert_eq!(edges(&workspace, "rank = 1 AND b.pr = 3"), ["2-3"]);
+    repo.git(&["hash-object", "-w", workspace.write("blob", listing).to_str().unwrap()]);
     mine(&workspace, "edges");
-    assert_eq!(workspace.value("SELECT lines FROM edges"), 2);
+    assert_eq!(edges(&workspace, "b.pr = 3"), ["1-3"]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Mirror {
         let saved = rows_cache(&rows[0], &self.path("kept")).load().and_then(Checkpoint::decode);
         let saved = saved.filter(|saved| saved.begins(&Changes::group(&traced, &landings)));
         assert_eq!(mine(&rows, &self.path("kept")).unwrap(), fresh);
-        (fresh, saved.map_or(0, |saved| saved.len()))
+        (fresh.tables, saved.map_or(0, |saved| saved.len()))
     }
 }
 

@@ -46,6 +46,7 @@ pub const RULES: &[&str] = &[
     include_str!("provenance.rs"),
     include_str!("../message.rs"),
     include_str!("../references.rs"),
+    include_str!("../../common/text.rs"),
     include_str!("../../layout.rs"),
 ];
 
@@ -160,6 +161,13 @@ pub struct Traced {
     pub tip: u32,
     /// The commits that `.git-blame-ignore-revs` lists.
     pub ignored: Vec<u32>,
+    /// That file's blob, if the clone lacks it.
+    pub missing: Option<Id>,
+}
+
+/// Whether the clone has any of `blobs`.
+pub fn has_any(clone: &Path, mut blobs: impl Iterator<Item = Id>) -> bool {
+    Objects::open(clone).is_ok_and(|objects| blobs.any(|blob| objects.contains(blob)))
 }
 
 /// Brings the index that `cache_dir` holds for this clone up to `tip`.
@@ -178,13 +186,13 @@ pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Trac
     cache.save(added, index.len(), || index.encode());
 
     let tip = index.by_id[&tip];
-    let listing =
-        Trees::new(readers.get()).file(index.commit(tip).tree, ".git-blame-ignore-revs")?;
-    let listing = listing.map(|blob| readers.get().read(blob)).transpose()?.flatten();
+    let blob = Trees::new(readers.get()).file(index.commit(tip).tree, ".git-blame-ignore-revs")?;
+    let listing = blob.map(|blob| readers.get().read(blob)).transpose()?.flatten();
+    let missing = blob.filter(|_| listing.is_none());
     let ignored = (crate::text::decode(&listing.unwrap_or_default()).lines())
         .filter_map(|line| index.find(line.split('#').next()?.trim()))
         .collect();
-    Ok(Traced { index, tip, ignored })
+    Ok(Traced { index, tip, ignored, missing })
 }
 
 impl Index {
