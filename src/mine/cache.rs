@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use bytes::Bytes;
 
 /// Fewer new items than one in this many are quicker to make again than to save.
 const WORTH_SAVING: usize = 500;
@@ -26,8 +27,11 @@ impl Cache {
         Self { path, rules }
     }
 
-    pub fn load(&self) -> Option<Vec<u8>> {
-        let mut bytes = std::fs::read(&self.path).ok()?;
+    pub fn load(&self) -> Option<Bytes> {
+        let file = std::fs::File::open(&self.path).ok()?;
+        // SAFETY: `save` replaces the file whole, and nothing writes into it.
+        let map = unsafe { memmap2::MmapOptions::new().populate().map(&file) };
+        let mut bytes = Bytes::from_owner(map.ok()?);
         let seal = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
         (self.seal(&bytes) == *seal).then_some(bytes)
     }

@@ -4,6 +4,7 @@
 //! stand for as long as the history begins with the same changes, which a digest tells.
 
 use anyhow::Result;
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::compute::concat_batches;
@@ -58,11 +59,11 @@ impl Checkpoint {
     }
 
     /// The batches share `bytes`, without a copy.
-    pub fn decode(bytes: Vec<u8>) -> Option<Self> {
+    pub fn decode(bytes: Bytes) -> Option<Self> {
         let (rest, &digest) = bytes.split_last_chunk()?;
         let (streams, &start) = rest.split_last_chunk()?;
         let (start, end) = (usize::try_from(u64::from_le_bytes(start)).ok()?, streams.len());
-        let bytes = Buffer::from_vec(bytes);
+        let bytes = Buffer::from(bytes);
         let read = |from: usize, until: usize| {
             let mut stream = bytes.slice_with_length(from, until - from);
             let mut decoder = StreamDecoder::new();

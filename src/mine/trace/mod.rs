@@ -175,7 +175,7 @@ pub fn trace(repo: &str, clone: &Path, tip: Id, cache_dir: &Path) -> Result<Trac
     let readers = (0..rayon::current_num_threads()).map(|_| Objects::open(clone));
     let readers = Readers(readers.collect::<Result<_>>()?);
     let cache = Cache::new(cache_dir, (repo, clone), "", &[RULES]);
-    let saved = cache.load().and_then(|bytes| Index::decode(bytes.into()).ok());
+    let saved = cache.load().and_then(|bytes| Index::decode(bytes).ok());
     let mut index = saved.unwrap_or_default();
     if index.nodes.iter().flat_map(|node| &node.missing).any(|&blob| readers.get().contains(blob)) {
         index = Index::default();
