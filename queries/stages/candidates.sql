@@ -81,10 +81,10 @@ chain AS (
       WHEN a.kind = 'bundle' OR b.kind = 'bundle' THEN 'bundles_other_changes'
       WHEN greatest(a.n_source_files, b.n_source_files) > {{ max_source_files }} THEN 'too_large'
     END AS reason
-  FROM pair p
-  JOIN described a ON a.repo = p.repo AND a.head_sha = p.pr1_head_sha
-  JOIN described b ON b.repo = p.repo AND b.head_sha = p.pr2_head_sha
-  JOIN repositories r ON r.repo = p.repo
+  -- A join keeps its left side whole, and changes are fewer and smaller than pairs.
+  FROM (repositories r JOIN described a ON a.repo = r.repo)
+  JOIN (described b JOIN pair p ON b.repo = p.repo AND b.head_sha = p.pr2_head_sha)
+    ON a.repo = p.repo AND a.head_sha = p.pr1_head_sha
   WHERE p.named_as IS NOT NULL OR p.advisory_rank <= {{ max_rank }} OR p.reference <> 'mention'
     OR p.traced_rank <= {{ max_rank }} OR (p.reference = 'mention' AND p.traced_rank IS NOT NULL)
 )

@@ -1,4 +1,5 @@
 -- Every id given to --only must name a chain that can be validated.
+{% if only %}
 SELECT
   '--only ' || id || ': ' || CASE
     WHEN c.reason = 'out_of_order' THEN 'the first change landed after the second'
@@ -9,3 +10,6 @@ SELECT
 FROM (SELECT unnest({{ only }}) AS id)
 LEFT JOIN candidates c ON c.instance_id = id
 WHERE c.kept IS NOT TRUE
+{% else %}
+SELECT '' AS problem WHERE false
+{% endif %}
