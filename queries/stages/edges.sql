@@ -44,11 +44,13 @@ best AS (
     PARTITION BY repo, pr2_head_sha, source, pr1_head_sha ORDER BY weakness, rank, evidence) AS preference
   FROM weighed
 )
+-- These keep the order that they have: they are nearly all the rows, and sorting them is slow.
 SELECT history_edges.* FROM history_edges LEFT ANTI JOIN linked USING (repo, pr2_head_sha, source)
-UNION ALL BY NAME
-SELECT repo, pr1_head_sha, pr2_head_sha, source, category, evidence,
-  CAST(row_number() OVER (
-    PARTITION BY repo, pr2_head_sha, source ORDER BY weakness, rank, pr1_head_sha) AS BIGINT) AS rank
-FROM best
-WHERE preference = 1
-ORDER BY repo, pr2_head_sha, source, rank
+UNION ALL BY NAME (
+  SELECT repo, pr1_head_sha, pr2_head_sha, source, category, evidence,
+    CAST(row_number() OVER (
+      PARTITION BY repo, pr2_head_sha, source ORDER BY weakness, rank, pr1_head_sha) AS BIGINT) AS rank
+  FROM best
+  WHERE preference = 1
+  ORDER BY repo, pr2_head_sha, source, rank
+)

@@ -139,19 +139,22 @@ mod tests {
     use crate::project::Project;
     use crate::store::parquet;
 
-    /// Such a stage would otherwise hold every outcome in memory at once.
+    /// A stage would otherwise give other bytes on each run, or hold every outcome in memory at once.
     #[test]
-    fn every_stage_that_reads_test_outcomes_runs_in_ranges() {
+    fn every_stage_has_a_fixed_order_and_those_that_read_test_outcomes_run_in_ranges() {
         let project = Project::current();
         let spec = Spec::load(&project, "pipelines/default.toml").unwrap();
         let pipeline = Pipeline::build(project, &spec, &crate::registry()).unwrap();
         let (dir, mut session) = (tempfile::tempdir().unwrap(), Session::new());
-        let (mut with_outcomes, mut whole) = (Vec::new(), Vec::new());
+        let (mut with_outcomes, mut whole, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
         for stage in &pipeline.stages {
             let mut input = Schema::empty();
             if let Some(query) = stage.query() {
                 let columns = session.columns(query, &session.plan(query).unwrap()).unwrap();
                 input = columns.as_ref().clone();
+                if session.has_unsorted_union(query).unwrap() {
+                    unordered.push(stage.name.as_str());
+                }
                 let reads_outcomes = with_outcomes.iter().any(|name| stage.reads.contains(*name));
                 if reads_outcomes && !session.has_ranges(query).unwrap() {
                     whole.push(stage.name.as_str());
@@ -165,6 +168,7 @@ mod tests {
                 session.add_file(name, path).unwrap();
             }
         }
+        assert_eq!(unordered, [""; 0]);
         assert!(with_outcomes.len() >= 10, "{with_outcomes:?}");
         assert_eq!(whole, [""; 0]);
     }

@@ -47,9 +47,10 @@ pub fn run(
     transaction.retain(|name, entry| entry.owner != pipeline.name || declared.contains(name));
 
     let session = Session::over(transaction.snapshot())?;
-    let mut runner = Runner { pipeline, options, transaction, session, unsettled: BTreeMap::new() };
+    let (selected, unsettled) = (&selected, BTreeMap::new());
+    let mut runner = Runner { pipeline, selected, options, transaction, session, unsettled };
     let mut reports = Vec::new();
-    for index in selected {
+    for &index in selected {
         reports.push((index, runner.update(&pipeline.stages[index])?));
     }
     if transaction.is_rehearsal() {
@@ -75,6 +76,7 @@ fn select(pipeline: &Pipeline, until: Option<&str>) -> Result<BTreeSet<usize>> {
 
 struct Runner<'a> {
     pipeline: &'a Pipeline,
+    selected: &'a BTreeSet<usize>,
     options: &'a RunOptions,
     transaction: &'a mut Transaction,
     session: Session,
@@ -140,6 +142,7 @@ impl Runner<'_> {
     }
 
     fn run_query(&mut self, stage: &Stage, query: &Query, entry: Entry) -> Result<StageReport> {
+        self.draft_next_query(stage);
         let (schema, batches) = self.session.stream(query)?;
         let mut writer = self.transaction.writer(schema)?;
         for batch in batches {
@@ -190,6 +193,10 @@ impl Runner<'_> {
             source.tables().into_iter().map(as_it_was).collect::<Result<_>>()?
         } else {
             let _progress = Progress::waiting(&stage.name);
+            // The others are read on every run, and mostly bring no news.
+            if source.fingerprint().is_some() {
+                self.draft_next_query(stage);
+            }
             let (left_out, awaited) = Default::default();
             let input = SourceInput { rows: &rows, previous: &previous, left_out, awaited };
             let tables = source.read(&input, &self.options.context)?;
@@ -199,6 +206,15 @@ impl Runner<'_> {
         let named: Vec<_> = stage.writes.iter().map(String::as_str).zip(&tables).collect();
         self.transaction.put_all(&named, &entry)?;
         Ok(self.whole_tables(stage, &before))
+    }
+
+    /// Has another core plan the first SQL stage that will have to run if `stage` changes a table.
+    fn draft_next_query(&self, stage: &Stage) {
+        let stages = self.selected.iter().map(|&index| &self.pipeline.stages[index]);
+        let mut readers =
+            stages.filter(|next| stage.writes.iter().any(|table| next.reads.contains(table)));
+        let next = readers.find(|next| matches!(next.work, Work::Query(_)));
+        next.and_then(Stage::query).inspect(|query| self.session.draft(query));
     }
 
     fn audit(&self, stage: &Stage) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 pub mod dictionary;
+mod draft;
 mod empty;
 mod functions;
 mod locality;
@@ -10,6 +11,7 @@ mod outside;
 mod ranges;
 mod session;
 pub mod template;
+mod union;
 pub mod workbench;
 
 pub use self::session::{Session, block_on};

@@ -1,7 +1,7 @@
 //! Read-only queries over named tables.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::MemTable;
+use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::common::config::Dialect;
 use datafusion::datasource::empty::EmptyTable;
@@ -22,7 +22,8 @@ use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
-use super::{Query, diagnosis, empty, functions, ranges};
+use super::draft::{Draft, Shape};
+use super::{Query, diagnosis, empty, functions, ranges, union};
 use crate::store::{Snapshot, parquet};
 use crate::table::Table;
 
@@ -47,13 +48,15 @@ pub struct Session {
     /// Each table's Parquet file; none for a table in memory.
     tables: ranges::Files,
     /// Files are opened only when a query names them.
-    opened: RefCell<BTreeSet<String>>,
+    opened: RefCell<BTreeMap<String, Shape>>,
+    /// By the text of their queries.
+    drafts: RefCell<BTreeMap<String, Draft>>,
     pub(super) range_bytes: u64,
 }
 
 impl Session {
     /// A session with no tables. It runs on one partition, so a query's rows come in the same
-    /// order, and sum to the same floats, on every machine. Only a `UNION ALL` needs an `ORDER BY`.
+    /// order, and sum to the same floats, on every machine. Only a nested `UNION ALL` needs a sort.
     pub fn new() -> Self {
         let mut config =
             SessionConfig::new().with_target_partitions(1).with_information_schema(true);
@@ -68,8 +71,12 @@ impl Session {
         options.optimizer.enable_join_dynamic_filter_pushdown = false;
         let context = SessionContext::new_with_config(config);
         functions::all().into_iter().for_each(|function| context.register_udf(function));
-        let (tables, opened) = Default::default();
-        Self { context, tables, opened, range_bytes: ranges::RANGE_BYTES }
+        let (tables, opened, drafts) = Default::default();
+        Self { context, tables, opened, drafts, range_bytes: ranges::RANGE_BYTES }
+    }
+
+    pub(super) fn of_files(tables: ranges::Files) -> Self {
+        Self { tables, ..Self::new() }
     }
 
     pub fn over(snapshot: &Snapshot) -> Result<Self> {
@@ -114,6 +121,16 @@ impl Session {
             .block_on(self.context.state().statement_to_plan(statement))
             .and_then(|plan| read_only.verify_plan(&plan).map(|()| plan))
             .map_err(|error| diagnosis::explain(query, &error))
+    }
+
+    /// Starts to plan `query`, which is likely to be run once some of its files are replaced.
+    pub fn draft(&self, query: &Query) {
+        let mut drafts = self.drafts.borrow_mut();
+        if !drafts.contains_key(&query.text)
+            && let Some(draft) = Draft::start(query.clone(), self.tables.clone())
+        {
+            drafts.insert(query.text.clone(), draft);
+        }
     }
 
     /// The columns that running `plan` gives, in the types that the store uses.
@@ -169,10 +186,34 @@ impl Session {
 
     /// The optimised plan of each range in which `query` runs. There is at least one.
     pub(super) fn ranges(&self, query: &Query) -> Result<Vec<LogicalPlan>> {
+        let draft = self.drafts.borrow_mut().remove(&query.text);
+        let drafted = draft.and_then(|draft| draft.finish(query, self));
+        let plan = drafted.map_or_else(|| self.optimised(query), Ok)?;
+        let split = |branch| ranges::split(branch, &self.tables, self.range_bytes);
+        Ok(union::branches(plan)?.into_iter().map(split).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub(super) fn optimised(&self, query: &Query) -> Result<LogicalPlan> {
         let plan = empty::without_empty_tables(self.plan(query)?);
         let plan = plan.and_then(|plan| self.context.state().optimize(&plan));
-        let plan = plan.map_err(|error| diagnosis::explain(query, &error))?;
-        ranges::split(plan, &self.tables, self.range_bytes)
+        plan.map_err(|error| diagnosis::explain(query, &error))
+    }
+
+    /// Opens `table`, if it is a file that can be read.
+    pub(super) fn file(
+        &self,
+        query: &Query,
+        table: &str,
+    ) -> Option<(Shape, Arc<dyn TableProvider>)> {
+        self.tables.get(table)?.as_ref()?;
+        self.open(query, table).ok()?;
+        let provider = RUNTIME.block_on(self.context.table_provider(TableReference::bare(table)));
+        Some((self.opened.borrow().get(table)?.clone(), provider.ok()?))
+    }
+
+    /// The shapes of the files that its queries have named.
+    pub(super) fn into_shapes(self) -> BTreeMap<String, Shape> {
+        self.opened.into_inner()
     }
 
     /// Whether `query` would run in ranges if its tables were large.
@@ -180,6 +221,13 @@ impl Session {
     pub fn has_ranges(&self, query: &Query) -> Result<bool> {
         let plan = self.context.state().optimize(&self.plan(query)?)?;
         Ok(ranges::key(&plan, &self.tables).is_some())
+    }
+
+    /// Whether the rows of a nested `UNION ALL` would come out of `query` unsorted.
+    #[cfg(test)]
+    pub fn has_unsorted_union(&self, query: &Query) -> Result<bool> {
+        let plan = self.context.state().optimize(&self.plan(query)?)?;
+        Ok(union::branches(plan)?.iter().any(union::decides_order))
     }
 
     fn parse(&self, query: &Query) -> Result<Statement> {
@@ -214,13 +262,13 @@ impl Session {
         let Some(file) = self.tables.get(table) else {
             return Err(diagnosis::unknown_table(query, table, self.tables.keys()));
         };
-        let Some(path) = file.as_ref().filter(|_| !self.opened.borrow().contains(table)) else {
+        let Some(path) = file.as_ref().filter(|_| !self.opened.borrow().contains_key(table)) else {
             return Ok(());
         };
         let (schema, rows) = parquet::shape(path)?;
         let name = TableReference::bare(table);
         if rows == 0 {
-            self.context.register_table(name, Arc::new(EmptyTable::new(schema)))?;
+            self.context.register_table(name, Arc::new(EmptyTable::new(schema.clone())))?;
         } else {
             // As a URL, a path with `*` or `[` in it is not taken for a pattern.
             let url = url::Url::from_file_path(std::path::absolute(path)?)
@@ -228,7 +276,7 @@ impl Session {
             let options = ParquetReadOptions::default().schema(&schema).file_extension("");
             RUNTIME.block_on(self.context.register_parquet(name, url, options))?;
         }
-        self.opened.borrow_mut().insert(table.to_owned());
+        self.opened.borrow_mut().insert(table.to_owned(), Shape { schema, is_empty: rows == 0 });
         Ok(())
     }
 }
