@@ -56,7 +56,7 @@ pub struct Session {
 
 impl Session {
     /// A session with no tables. It runs on one partition, so a query's rows come in the same
-    /// order, and sum to the same floats, on every machine. Only a nested `UNION ALL` needs a sort.
+    /// order, and sum to the same floats, on every machine. [`union`] has the one exception.
     pub fn new() -> Self {
         let mut config =
             SessionConfig::new().with_target_partitions(1).with_information_schema(true);

@@ -1,5 +1,6 @@
 //! Runs the branches of a query's outermost `UNION ALL` in turn. DataFusion would run them at once,
 //! and only a sort would then give their rows a fixed order.
+//! One that is nested or has a `LIMIT` still needs that sort.
 
 use std::iter::zip;
 
