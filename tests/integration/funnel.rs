@@ -135,8 +135,7 @@ fn a_clone_that_could_not_be_read_is_read_again_once_mended() {
     let (repo, argument) = one_chain(&workspace);
     let other = Repo::init(workspace.path("other"));
     other.commit("Start", &[("a.py", "a = 1\n")]);
-    let sha = repo.git(&["rev-parse", "HEAD~"]);
-    let object = repo.path().join(format!(".git/objects/{}/{}", &sha[..2], &sha[2..]));
+    let object = repo.object(&repo.git(&["rev-parse", "HEAD~"]));
     let args = [
         "run",
         &argument,

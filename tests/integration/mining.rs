@@ -196,8 +196,7 @@ fn odd_commits_and_missing_blobs_lose_nothing_else() {
     let odd =
         repo.git(&["hash-object", "-w", "--literally", "-t", "commit", raw.to_str().unwrap()]);
     repo.write(".git/refs/heads/main", odd + "\n");
-    std::fs::remove_file(repo.path().join(format!(".git/objects/{}/{}", &lost[..2], &lost[2..])))
-        .unwrap();
+    std::fs::remove_file(repo.object(&lost)).unwrap();
 
     assert_contains(&mine(&workspace, "edges"), &["skipped 1 file version"]);
     assert_eq!(edges(&workspace, "true"), ["1-2"]);
@@ -217,8 +216,7 @@ fn blobs_that_arrive_are_mined_though_the_tip_stands_still() {
         repo.commit("Add (#1)", &[("a.py", "a = 1\n")]);
         for lost in repo.git(&["ls-tree", "-r", "HEAD"]).lines().filter(|line| line.contains("\tm"))
         {
-            let object = format!(".git/objects/{}/{}", &lost[12..14], &lost[14..52]);
-            std::fs::rename(repo.path().join(&object), repo.path().join(object + ".away")).unwrap();
+            std::fs::remove_file(repo.object(&lost[12..52])).unwrap();
         }
         repo.write("a.py", "a = 2\n");
         repo.write("m0.py", "v0 = 2\n");
@@ -246,8 +244,7 @@ fn a_missing_list_of_ignored_commits_is_counted_and_awaited() {
     let listing = repo.commit("Translate (#2)", &[("a.py", "a = uno\n")]) + "\n";
     repo.commit("Fix (#3)", &[("a.py", "a = two\n"), (".git-blame-ignore-revs", &listing)]);
     let lost = repo.git(&["rev-parse", "HEAD:.git-blame-ignore-revs"]);
-    std::fs::remove_file(repo.path().join(format!(".git/objects/{}/{}", &lost[..2], &lost[2..])))
-        .unwrap();
+    std::fs::remove_file(repo.object(&lost)).unwrap();
 
     assert_contains(&mine(&workspace, "edges"), &["skipped 1 file version"]);
     assert_eq!(edges(&workspace, "rank = 1 AND b.pr = 3"), ["2-3"]);

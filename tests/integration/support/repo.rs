@@ -27,6 +27,11 @@ impl Repo {
         &self.dir
     }
 
+    /// The file that holds the loose object `sha`.
+    pub fn object(&self, sha: &str) -> PathBuf {
+        self.dir.join(".git/objects").join(&sha[..2]).join(&sha[2..])
+    }
+
     /// The value of `--repo` that gives this repository the name `owner_and_name`.
     pub fn named(&self, owner_and_name: &str) -> String {
         format!("{owner_and_name}={}", self.dir.display())
