@@ -210,11 +210,13 @@ impl Runner<'_> {
 
     /// Has another core plan the first SQL stage that will have to run if `stage` changes a table.
     fn draft_next_query(&self, stage: &Stage) {
-        let stages = self.selected.iter().map(|&index| &self.pipeline.stages[index]);
-        let mut readers =
-            stages.filter(|next| stage.writes.iter().any(|table| next.reads.contains(table)));
-        let next = readers.find(|next| matches!(next.work, Work::Query(_)));
-        next.and_then(Stage::query).inspect(|query| self.session.draft(query));
+        for next in self.selected.iter().map(|&index| &self.pipeline.stages[index]) {
+            if let Work::Query(query) = &next.work
+                && stage.writes.iter().any(|table| next.reads.contains(table))
+            {
+                return self.session.draft(query);
+            }
+        }
     }
 
     fn audit(&self, stage: &Stage) -> Result<()> {

@@ -80,11 +80,8 @@ impl Session {
     }
 
     pub fn over(snapshot: &Snapshot) -> Result<Self> {
-        let mut session = Self::new();
-        for name in snapshot.tables.keys() {
-            session.add_file(name, snapshot.path(name)?)?;
-        }
-        Ok(session)
+        let file = |name: &String| Ok((name.clone(), Some(snapshot.path(name)?)));
+        snapshot.tables.keys().map(file).collect::<Result<_>>().map(Self::of_files)
     }
 
     pub fn add_file(&mut self, name: &str, parquet: PathBuf) -> Result<()> {
@@ -189,8 +186,11 @@ impl Session {
         let draft = self.drafts.borrow_mut().remove(&query.text);
         let drafted = draft.and_then(|draft| draft.finish(query, self));
         let plan = drafted.map_or_else(|| self.optimised(query), Ok)?;
-        let split = |branch| ranges::split(branch, &self.tables, self.range_bytes);
-        Ok(union::branches(plan)?.into_iter().map(split).collect::<Result<Vec<_>>>()?.concat())
+        let mut plans = Vec::new();
+        for branch in union::branches(plan)? {
+            plans.extend(ranges::split(branch, &self.tables, self.range_bytes)?);
+        }
+        Ok(plans)
     }
 
     pub(super) fn optimised(&self, query: &Query) -> Result<LogicalPlan> {
