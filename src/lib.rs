@@ -21,11 +21,12 @@
 //! - `mine` and `forge` find chains, in git history and in GitHub, Trac and advisories.
 //! - `judge` gives verdicts and writes task statements.
 //! - `testbed` runs one state of a chain in a sandbox.
+//! - `fair` asks the tests whether a task is fair: whose bug it is, and what a solution must know.
 //! - `image` builds container images of a state's environment.
 //! - `eval` runs and grades agents.
 //! - `publish` exports, imports and reports.
 //!
-//! These share `layout`, which says what a path in a repository is.
+//! These share `layout`, which says what a path in a repository is, and `syntax`, which reads code.
 //!
 //! `cli` parses arguments and prints, `cache` keeps the cache within its limit, and `frames` is `scan`.
 
@@ -33,6 +34,7 @@ mod cache;
 mod cli;
 mod common;
 mod eval;
+mod fair;
 mod forge;
 #[cfg(feature = "polars")]
 mod frames;
@@ -44,6 +46,7 @@ mod pipeline;
 mod publish;
 mod sql;
 mod store;
+mod syntax;
 mod testbed;
 
 pub use cli::main;
@@ -61,6 +64,7 @@ fn registry() -> pipeline::operator::Registry {
         forge::register,
         judge::register,
         testbed::register,
+        fair::register,
         eval::register,
         publish::register,
     ] {

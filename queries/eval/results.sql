@@ -6,7 +6,8 @@ WITH counted AS (
            nullif(count(*) FILTER (WHERE counts_for = 'x'), 0) AS x_total,
            count(*) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passed,
            nullif(count(*) FILTER (WHERE counts_for = 'y'), 0) AS y_total,
-           count(*) FILTER (WHERE counts_for = 'resolved' AND outcome <> 'passed') AS broken,
+           count(*) FILTER (WHERE counts_for = 'resolved' AND outcome <> 'passed' AND NOT in_doubt) AS broken,
+           count(*) FILTER (WHERE in_doubt) AS doubts,
            array_agg(test_id ORDER BY test_id) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passes
     FROM eval_result_tests
     GROUP BY request
@@ -35,7 +36,9 @@ scored AS (
            CASE WHEN x_total > 0 THEN x_passed END AS x_passed,
            100.0 * x_passed / x_total AS x,
            100.0 * y_passed / y_total AS y,
-           broken = 0 AND CASE WHEN mode = 'direct' THEN y_passed = y_total ELSE x_passed = x_total END AS resolved,
+           broken = 0 AND CASE WHEN mode = 'direct' THEN y_passed = y_total ELSE x_passed = x_total END
+               -- A flaky test leaves in doubt only what hangs on it.
+               AND CASE WHEN doubts = 0 THEN true END AS resolved,
            100.0 * coalesce(cardinality(array_intersect(y_passes, attainable_tests)), 0)
                / nullif(cardinality(attainable_tests), 0) AS y_attainable,
            100.0 * coalesce(cardinality(array_intersect(y_passes, held_out_tests)), 0)

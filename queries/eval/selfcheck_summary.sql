@@ -9,4 +9,4 @@ SELECT check_name AS "check", expected, count(*) AS instances, count(DISTINCT re
 FROM compared
 WHERE round = {{ round }}
 GROUP BY check_name, expected
-ORDER BY array_position(['gold', 'empty', 'transplant', 'direct'], check_name)
+ORDER BY array_position(['gold', 'empty', 'transplant', 'reworded', 'direct'], check_name)

@@ -4,13 +4,15 @@
 --   pr1_base   FAIL_TO_PASS   ANTICIPATION_FAIL_TO_PASS   PASS_TO_PASS
 --   pr2_base                  PR2_FAIL_TO_PASS            PR2_PASS_TO_PASS
 --   pr1_head                  ANTICIPATION_FAIL_TO_PASS
+{% import "queries/macros/reports.sql" as stored %}
 WITH asked AS (
     SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round,
            r.patch AS submitted, i.*,
+           coalesce(CASE WHEN r.source = 'reworded' THEN i.reworded_patch END, i.ported_patch) AS reference_patch,
            -- The known answer is PR1's head with PR2's fix carried back to it, where that applies.
-           (r.source = 'transplant' AND i.attainability IS DISTINCT FROM 'unknown')
+           (r.source IN ('transplant', 'reworded') AND i.attainability IS DISTINCT FROM 'unknown')
                OR (r.source = 'gold' AND r.start = 'pr1_head') AS is_transplant
-    FROM eval_requests AS r JOIN instances AS i ON i.instance_id = r.instance_id
+    FROM eval_requests AS r JOIN {{ stored.instances() }} AS i ON i.instance_id = r.instance_id
 )
 SELECT
     request, run, model, mode, start, source, instance_id, attempt, round,
@@ -25,19 +27,16 @@ SELECT
     CASE WHEN run_helper = '/opt/foresight/run_state.sh' AND (start <> 'pr2_base' OR pr2_environment = pr1_environment)
          THEN docker_image END AS image,
     CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END AS statement,
-    CASE WHEN is_transplant THEN ported_patch
+    CASE WHEN is_transplant THEN reference_patch
          WHEN source = 'empty' THEN ''
          WHEN source NOT IN ('gold', 'transplant') THEN submitted
          WHEN start = 'pr2_base' THEN anticipation_patch
          ELSE patch END AS patch,
-    is_transplant AND ported_patch IS NULL AS is_three_way,
+    is_transplant AND reference_patch IS NULL AS is_three_way,
     CASE WHEN start = 'pr1_base' THEN FAIL_TO_PASS END AS x_tests,
     CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE ANTICIPATION_FAIL_TO_PASS END AS y_tests,
     CASE start WHEN 'pr1_base' THEN PASS_TO_PASS WHEN 'pr2_base' THEN PR2_PASS_TO_PASS END AS kept_tests,
-    CASE WHEN round IS NOT NULL AND start = 'pr2_base' THEN PR2_FAIL_TO_PASS
-         WHEN round IS NOT NULL THEN FAIL_TO_PASS
-         WHEN start = 'pr2_base' THEN array_concat(PR2_FAIL_TO_PASS, PR2_PASS_TO_PASS)
-         ELSE array_concat(FAIL_TO_PASS, PASS_TO_PASS) END AS control_tests,
+    CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE FAIL_TO_PASS END AS control_tests,
     ANTICIPATION_FAIL_TO_PASS AS held_out_tests, attainable_tests,
     -- Without a transplant's verdict, no state was run that would show what doing nothing earns.
     CASE WHEN mode = 'direct' THEN 0.0

@@ -2,6 +2,7 @@
 WITH counted AS (
     SELECT count(*) FILTER (WHERE status = 'harness_fault') AS faults,
            min(concat(instance_id, ': ', detail)) FILTER (WHERE status = 'harness_fault') AS fault,
+           count(*) FILTER (WHERE y IS NOT NULL AND resolved IS NULL) AS doubts,
            count(*) FILTER (WHERE status = 'missing') AS missing,
            count(*) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crashes,
            min(concat(agent_log, ': ', detail)) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crash,
@@ -16,6 +17,9 @@ FROM (
         CASE WHEN faults > 0 THEN concat(
             faults, ' result(s) have no score, through no fault of the agent, and are left out of the means; ',
             '--retry-failed tries them again. The first is ', fault) END,
+        CASE WHEN doubts > 0 THEN concat(
+            doubts, ' result(s) have their X and Y, but whether they are resolved hangs on a flaky test; ',
+            'result_tests.in_doubt names it') END,
         CASE WHEN missing > 0 THEN concat(
             missing, ' prediction(s) are missing and score 0; --split and --only cover fewer instances') END,
         CASE WHEN crashes > 0 THEN concat(

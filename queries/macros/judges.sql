@@ -6,6 +6,16 @@
 concat_ws(chr(10) || chr(10), {{ change | safe }}.title, nullif({{ change | safe }}.body, ''))
 {%- endmacro %}
 
+{# The chains that a model is paid to write statements for: not those that the tests found unfair. #}
+{% macro worth_asking() -%}
+(SELECT instance_id FROM fair_sets WHERE reason IS NULL)
+{%- endmacro %}
+
+{# PR1's statement as an agent gets it. #}
+{% macro with_interface(statement, interface) -%}
+{{ statement | safe }} || coalesce(repeat(chr(10), 2) || '## Interface' || repeat(chr(10), 2) || {{ interface | safe }}, '')
+{%- endmacro %}
+
 {# Why a stage's row has no answer, such as 'eligibility_pending'; null if it has one or was not asked. #}
 {% macro unanswered(stage) -%}
 CASE WHEN {{ stage | safe }}.status <> 'done' THEN {{ stage }} || '_' || {{ stage | safe }}.status END

@@ -1,8 +1,18 @@
 {# Shared by queries/reports. #}
 
+{# `instances`, with the columns that it lacks if an earlier release wrote it. #}
+{% macro instances() -%}
+(
+  SELECT * FROM instances UNION ALL BY NAME
+  SELECT true AS fair, '' AS unfair_reason, '' AS reworded_patch,
+    [named_struct('test_id', '', 'test_set', '', 'reason', '')] AS removed_tests
+  WHERE false
+)
+{%- endmacro %}
+
 {# The rows of `instances` that an export puts in `split`: test or verified; `exported` is both, and `all` is every row. #}
 {% macro rows_of(split) -%}
-(SELECT * FROM instances WHERE
+(SELECT * FROM {{ instances() }} WHERE
 {%- if split == "all" %} true
 {%- elif split == "exported" %} NOT empty(splits)
 {%- elif split in ["test", "verified"] %} array_has(splits, {{ split }})

@@ -82,7 +82,7 @@ SELECT * FROM intervals
 WITH draws AS (
     SELECT {{ i.leading(by) }} metric, instance_id, pr1,
            row_number() OVER ({{ instance }} ORDER BY attempt) AS k,
-           count(y) OVER ({{ instance }}) AS attempts,
+           count(CASE metric WHEN 'resolved' THEN resolved ELSE anticipated END) OVER ({{ instance }}) AS attempts,
            sum(CAST(NOT CASE metric WHEN 'resolved' THEN resolved ELSE anticipated END AS INT))
                OVER ({{ instance }}) AS failures
     FROM {{ relation | identifier }}

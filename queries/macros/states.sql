@@ -13,7 +13,7 @@ SELECT
     WHEN state = 'pr2_head' THEN pr2_head_sha
     ELSE pr1_head_sha
   END AS source_sha,
-  CASE WHEN state = 'transplant' THEN port END AS patch,
+  CASE WHEN state IN ('transplant', 'reworded') THEN port END AS patch,
   CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
   CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_head_sha END AS transplant_head_sha,
   -- A base takes its head's tests and runner configuration, as it does when a patch is graded.
@@ -69,6 +69,12 @@ max(CASE WHEN state = {{ state }} THEN outcome END)
 coalesce({{ outcome | safe }}, 'missing') NOT IN ('passed', 'not_run')
 {%- endmacro %}
 
+{# What two runs of one failure have in common. Addresses and temporary files differ from run to run,
+   and places in a file from commit to commit. #}
+{% macro gist(message) -%}
+regexp_replace(split_part({{ message | safe }}, chr(10), 1), '0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+', '', 'g')
+{%- endmacro %}
+
 {% macro tests_where(condition) -%}
 array_agg(test_id ORDER BY test_id) FILTER (WHERE {{ condition | safe }})
 {%- endmacro %}
@@ -87,6 +93,11 @@ CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN 
 (failure IS NULL{% if stop_early %}{% for set in sets %} AND NOT empty({{ set | safe }}){% endfor %}{% endif %})
 {%- endmacro %}
 
+{# The runs of the three-way merge, for the chains in which no port has taken its place. #}
+{% macro merged_runs() -%}
+(SELECT * FROM transplant_runs WHERE instance_id NOT IN (SELECT instance_id FROM ports))
+{%- endmacro %}
+
 {# For each chain and overlay form in `runs`, counts of PR2's fail-to-pass tests: those `held_out`,
    those of them `attained` by the transplant, and those `uncollected` at PR1's head. #}
 {% macro trials(runs) -%}
@@ -94,6 +105,7 @@ CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN 
   SELECT
     run.instance_id, run.form, ran,
     count(*) FILTER (WHERE {{ fails("held") }}) AS held_out,
+    array_agg(fixed.test_id ORDER BY fixed.test_id) FILTER (WHERE {{ fails("held") }}) AS held_out_tests,
     count(*) FILTER (WHERE {{ fails("held") }} AND transplanted = 'passed') AS attained,
     count(*) FILTER (WHERE held IS NULL) AS uncollected
   FROM (

@@ -1,4 +1,5 @@
 -- The chains that the report lists: every instance, and those that validation dropped.
+{% import "queries/macros/reports.sql" as r %}
 {% macro cut(column) %}left({{ column | safe }}, {{ longest_text }} + 1){% endmacro -%}
 SELECT
   i.instance_id, i.repo, split_part(trim(problem_statement), chr(10), 1) AS title,
@@ -10,8 +11,9 @@ SELECT
   {{ cut(patch) }} AS {{ patch | identifier }},
   {% endfor -%}
   quality, eligibility_judge, attribution, attribution_judge, clarity_score, pr1_code, pr2_spec_code, fairness,
-  impact, reach, failure_mode, mechanism, pr1_difficulty, difficulty, pr1_task_type, pr_comments, linked_issues
-FROM instances i
+  impact, reach, failure_mode, mechanism, pr1_difficulty, difficulty, pr1_task_type, pr_comments, linked_issues,
+  fair, unfair_reason, removed_tests
+FROM {{ r.instances() }} i
 {% if "sample" in tables -%}
 LEFT JOIN (SELECT instance_id, reason FROM sample) m ON m.instance_id = i.instance_id
 LEFT JOIN (SELECT instance_id, reason FROM statement) s ON s.instance_id = i.instance_id
@@ -28,8 +30,9 @@ SELECT
 FROM executable e
 JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id
-JOIN candidates c ON c.instance_id = e.instance_id
-JOIN judged j ON j.instance_id = e.instance_id
+{% for alias, table in [["c", "candidates"], ["j", "judged"]] -%}
+JOIN {{ ("chains" if "chains" in tables else table) | identifier }} {{ alias | safe }} ON {{ alias | safe }}.instance_id = e.instance_id
+{% endfor -%}
 LEFT JOIN changes p ON p.repo = e.repo AND p.head_sha = e.pr1_head_sha
 WHERE e.instance_id NOT IN (SELECT instance_id FROM instances)
 {% endif -%}

@@ -7,6 +7,8 @@
   ["repositories", "count(DISTINCT repo)"],
   ["distinct PR1s", "count(DISTINCT repo || '@' || coalesce(pr1_head_sha, base_commit))"],
   ["proven attainable", "count(*) FILTER (WHERE gradeable AND attainability = 'proven')"],
+  ["fair by their tests", "count(*) FILTER (WHERE gradeable AND fair)"],
+  ["of these, with unfair tests removed", "count(*) FILTER (WHERE gradeable AND fair AND NOT empty(removed_tests))"],
   ["judged by rules alone", "count(*) FILTER (WHERE eligibility_judge = 'rules')"],
   ["eval_ready", "count(*) FILTER (WHERE eval_ready)"],
   ["repositories with an eval_ready chain", "count(DISTINCT CASE WHEN eval_ready THEN repo END)"],

@@ -9,16 +9,16 @@ FROM (
     -- Grading takes its limits from here.
     {{ test_timeout }} AS test_timeout, {{ timeout }} AS timeout, {{ memory_mb }} AS memory_mb,
     CASE
-      WHEN s.instance_id IS NULL THEN 'over_limit'
+      WHEN s.instance_id IS NULL THEN j.reason
       WHEN failure IS NOT NULL THEN failure
       WHEN NOT pr1_failed_at_first THEN 'pr1_f2p_zero'
       WHEN empty(FAIL_TO_PASS) THEN 'no_pr1_failure'
       WHEN empty(PASS_TO_PASS) THEN 'pr1_p2p_zero'
       WHEN NOT reaches_pr2 THEN 'stopped_early'
       WHEN empty(PR2_FAIL_TO_PASS) THEN 'pr2_not_fail_to_pass'
+      WHEN empty(ANTICIPATION_FAIL_TO_PASS) AND NOT empty(skipped_tests) THEN 'skipped_at_pr1_head'
       WHEN empty(ANTICIPATION_FAIL_TO_PASS) THEN 'passes_at_pr1_head'
     END AS exclusion_reason
-  FROM judged j LEFT JOIN reward_sets s ON s.instance_id = j.instance_id
-  WHERE j.kept
+  FROM chains j LEFT JOIN reward_sets s ON s.instance_id = j.instance_id
 )
 ORDER BY instance_id

@@ -15,10 +15,32 @@
   "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
   "p2p_excluded_gold_fail", "fairness_judges", "leaked_names", "cve_ids", "ghsa_ids",
 ] -%}
+{% set graded_by = [
+  "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "attainability", "attainable_tests", "regression_tests",
+  "fair", "unfair_reason", "removed_tests", "reworded_patch",
+] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 WITH
--- A mined chain that an imported split also has is reused: it keeps its published statements, so
--- that earlier results still hold for it, and with them the verdicts on them. Its other labels
+-- A store that an earlier release wrote lacks the newer columns until its next run.
+funnel AS (SELECT * FROM mined_instances UNION ALL BY NAME SELECT * FROM imported_instances WHERE false),
+-- Published sets can be graded here if validation saw each of their tests pass.
+published AS (
+  SELECT i.*, coalesce(
+    i.gradeable AND NOT empty(i.FAIL_TO_PASS) AND NOT empty(i.ANTICIPATION_FAIL_TO_PASS)
+    AND array_has_all(array_concat(m.FAIL_TO_PASS, m.PASS_TO_PASS, r.tests), array_concat(i.FAIL_TO_PASS, i.PASS_TO_PASS))
+    AND array_has_all(array_concat(m.ANTICIPATION_FAIL_TO_PASS, r.tests), i.ANTICIPATION_FAIL_TO_PASS)
+    AND NOT (i.FAIL_TO_PASS = m.FAIL_TO_PASS AND i.PASS_TO_PASS = m.PASS_TO_PASS
+      AND i.ANTICIPATION_FAIL_TO_PASS = m.ANTICIPATION_FAIL_TO_PASS),
+    false) AS has_own_sets
+  FROM imported_instances i
+  JOIN funnel m ON m.instance_id = i.instance_id
+  LEFT JOIN (
+    SELECT instance_id, array_agg(test['test_id']) AS tests
+    FROM (SELECT instance_id, unnest(removed_tests) AS test FROM funnel) GROUP BY instance_id
+  ) r ON r.instance_id = i.instance_id
+),
+-- A mined chain that an imported split also has is reused: it keeps its published statements and
+-- sets, so that earlier results still hold for it, and with them the verdicts on them. Its other labels
 -- stand until a model or a reviewer gives new ones.
 mined AS (
   SELECT m.* REPLACE (
@@ -27,6 +49,9 @@ mined AS (
       WHEN i.problem_statement IS DISTINCT FROM m.problem_statement AND i.problem_statement IS NOT NULL
       THEN i.{{ column | identifier }} ELSE coalesce(m.{{ column | identifier }}, i.{{ column | identifier }})
     END AS {{ column | identifier }},
+    {% endfor -%}
+    {% for column in graded_by -%}
+    CASE WHEN i.has_own_sets THEN i.{{ column | identifier }} ELSE m.{{ column | identifier }} END AS {{ column | identifier }},
     {% endfor -%}
     {% for column in filled_when_reused -%}
     coalesce(m.{{ column | identifier }}, i.{{ column | identifier }}) AS {{ column | identifier }},
@@ -47,8 +72,8 @@ mined AS (
       ELSE i.splits
     END AS splits
   )
-  FROM mined_instances m
-  LEFT JOIN imported_instances i ON i.instance_id = m.instance_id AND starts_with(m.base_commit, i.base_commit)
+  FROM funnel m
+  LEFT JOIN published i ON i.instance_id = m.instance_id AND starts_with(m.base_commit, i.base_commit)
   WHERE m.gradeable
 ),
 chosen AS (

@@ -25,18 +25,21 @@ WITH label AS (
     -- Here a null verdict fails, rules are no judge, and --only forces nothing.
     CASE
       WHEN e.gradeable IS NOT TRUE THEN 'not_gradeable'
+      WHEN f.reason IS NOT NULL THEN f.reason
       WHEN j.eligibility IS NULL OR j.eligibility_judge = 'rules' THEN 'eligibility_not_judged'
       WHEN j.eligibility <> 'clean' THEN j.eligibility
       WHEN (j.mining_category IS NULL OR array_has({{ traced }}, j.mining_category))
         AND (j.attribution IS NULL OR j.attribution_judge = 'rules') THEN 'attribution_not_judged'
       WHEN j.attribution <> 'A' THEN 'attribution_' || j.attribution
+      WHEN {{ fair }} AND NOT f.fair THEN 'not_proven'
       WHEN s.objection IS NOT NULL THEN s.objection
       WHEN s.clarity_score IS NULL OR s.pr1_code IS NULL OR s.pr2_spec_code IS NULL THEN 'solvability_not_judged'
       WHEN s.fairness IS NULL OR cardinality(s.fairness_judges) < 2 THEN 'needs_two_fairness_judges'
     END AS verified_reason
   FROM statement s
-  JOIN judged j ON j.instance_id = s.instance_id
+  JOIN chains j ON j.instance_id = s.instance_id
   JOIN executable e ON e.instance_id = s.instance_id
+  JOIN fair_sets f ON f.instance_id = s.instance_id
   LEFT JOIN validated_rules v ON v.instance_id = s.instance_id
   LEFT JOIN impact i ON i.instance_id = s.instance_id
   LEFT JOIN defect d ON d.instance_id = s.instance_id

@@ -1,18 +1,19 @@
 -- Every gradeable chain, and every other that was exported once.
 SELECT
   e.instance_id, e.repo, e.pr1_base_sha AS base_commit, e.pr1_base_sha AS environment_setup_commit,
-  s.problem_statement, s.problem_statement_raw, pr1.patch, pr1.test_patch, e.FAIL_TO_PASS, e.PASS_TO_PASS,
-  pr2.patch AS anticipation_patch, pr2.test_patch AS anticipation_test_patch, e.ANTICIPATION_FAIL_TO_PASS,
+  s.problem_statement, s.problem_statement_raw, pr1.patch, pr1.test_patch, f.FAIL_TO_PASS, f.PASS_TO_PASS,
+  pr2.patch AS anticipation_patch, pr2.test_patch AS anticipation_test_patch, f.ANTICIPATION_FAIL_TO_PASS,
   s.pr2_problem_statement, s.pr2_problem_statement_raw, e.PR2_FAIL_TO_PASS, e.PR2_PASS_TO_PASS,
   e.pr1_test_files, e.anticipation_test_files, e.overlay_form,
-  e.attainability, e.attainable_tests, e.regression_tests, e.flaky_tests, e.p2p_excluded_gold_fail, e.ported_patch,
+  f.attainability, f.attainable_tests, f.regression_tests, e.flaky_tests, e.p2p_excluded_gold_fail, e.ported_patch,
+  f.fair, f.reason AS unfair_reason, f.removed_tests, f.reworded_patch,
   c.earlier_pr, c.later_pr, e.pr1_base_sha, e.pr1_head_sha, e.pr2_base_sha, e.pr2_head_sha,
   c.created_at, c.pr2_created_at, one.created_at AS pr1_opened_at, two.created_at AS pr2_opened_at,
   CAST(c.gap_days AS BIGINT) AS gap_days,
   coalesce(e.language, c.language) AS language, e.runner, e.install_cmd, e.test_cmd, e.platform,
   e.pr1_environment, e.pr2_environment, '/testbed' AS repo_path,
   true AS gradeable, true AS fully_gradeable, false AS excluded, l.eval_ready,
-  l.quality, j.eligibility_judge, l.attribution, j.attribution_judge,
+  l.quality, c.eligibility_judge, l.attribution, c.attribution_judge,
   s.statement_writer, s.clarity_score, s.pr1_code, s.pr1_code_original, s.pr1_spec_repaired,
   s.pr2_spec_code, s.pr2_spec_repaired, s.fairness, s.fairness_judges, s.leaked_names,
   l.severity, l.impact, l.reach, l.reach_estimated, l.failure_mode, l.trigger_path, l.mechanism, l.security,
@@ -22,8 +23,8 @@ SELECT
   r.clone_path, r.synthetic, false AS imported,
   coalesce(sample.kept, false) AS in_sample, coalesce(sample.kept AND l.verified, false) AS verified
 FROM executable e
-JOIN candidates c ON c.instance_id = e.instance_id
-JOIN judged j ON j.instance_id = e.instance_id
+JOIN chains c ON c.instance_id = e.instance_id
+JOIN fair_sets f ON f.instance_id = e.instance_id
 JOIN repositories r ON r.repo = e.repo
 JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id
@@ -43,9 +44,10 @@ SELECT * EXCLUDE (dropped_for, passed_by) REPLACE (
   CASE WHEN passed_by THEN exclusion_reason ELSE dropped_for END AS exclusion_reason
 )
 FROM (
-  SELECT *, dropped_for IN ('over_limit', 'not_named', 'harness_fault') AS passed_by
+  SELECT *, dropped_for IN ('over_limit', 'not_named', 'unlikely_cause', 'harness_fault') AS passed_by
   FROM (
-    SELECT old.*, coalesce(e.exclusion_reason, j.reason, c.reason, 'no_longer_mined') AS dropped_for
+    SELECT old.*, coalesce(e.exclusion_reason, j.reason, c.reason,
+      CASE WHEN old.mining_category = 'bisection' THEN 'over_limit' ELSE 'no_longer_mined' END) AS dropped_for
     FROM exported_instances old
     LEFT JOIN executable e ON e.instance_id = old.instance_id
     LEFT JOIN judged j ON j.instance_id = old.instance_id

@@ -1,4 +1,5 @@
--- The rules judge, before any test has run. It leaves null what words and lines cannot show.
+-- The rules judge, before any test has run. It leaves null what words and lines cannot show,
+-- and clears no suspect: the tests do that.
 WITH verdict AS (
   SELECT *,
     CASE
@@ -11,8 +12,6 @@ WITH verdict AS (
     CASE
       WHEN mining_category IN ('regression', 'introduced', 'partial') THEN 'A'
       WHEN reference IS NOT NULL OR traced_rank IS NULL THEN NULL
-      WHEN traced_rank > 1 AND traced_share < 0.2 THEN 'C3'
-      WHEN mining_evidence LIKE '%PR1 moved %' THEN 'C2'
       WHEN traced_share >= 0.6 AND mining_evidence LIKE '%that PR2 changes%' THEN 'A'
     END AS attribution
   FROM candidates

@@ -5,11 +5,13 @@ WITH gated AS (
         {% if strata -%}
         concat_ws(' / '{% for column in strata %}, coalesce(CAST({{ column | identifier }} AS VARCHAR), 'null'){% endfor %})
         {%- else %}'all'{% endif %} AS stratum,
-        array_position({{ attainability }}, attainability) AS preference,
+        {% if fair | default(true) %}array_position({{ attainability }}, attainability){% else %}1{% endif %} AS preference,
         stable_hash(concat({{ seed }}, ':', instance_id)) AS draw,
         CASE
             WHEN gate IS NOT NULL THEN gate
+            {% if fair | default(true) -%}
             WHEN NOT array_has({{ attainability }}, attainability) THEN concat('attainability_', attainability)
+            {% endif -%}
         END AS gate
     FROM sample_frame
 ),

@@ -3,44 +3,22 @@
 WITH
 -- A test that fails for want of a name asks for something new; it does not show something broken.
 wants_new_name AS (
-  SELECT instance_id
-  FROM (SELECT instance_id, unnest(ANTICIPATION_FAIL_TO_PASS) AS test_id FROM executable WHERE kept) t
-  LEFT JOIN (SELECT * FROM test_outcomes WHERE state = 'pr2_base' AND attempt = 1) o USING (instance_id, test_id)
-  GROUP BY instance_id
-  HAVING bool_and(o.outcome IS NULL OR coalesce(regexp_like(o.message,
-    'cannot import name|No module named|module .* has no attribute|unexpected keyword argument|does not provide an export'), false))
-),
--- An edge case that PR1 missed may fail as it always did, so this alone shows nothing.
-fails_as_before AS (
-  SELECT instance_id
-  FROM (
-    SELECT t.instance_id,
-      max(o.message) FILTER (WHERE o.state = 'before_pr1') = max(o.message) FILTER (WHERE o.state = 'held_out') AS is_same
-    FROM (SELECT instance_id, unnest(ANTICIPATION_FAIL_TO_PASS) AS test_id FROM executable WHERE kept) t
-    LEFT JOIN (SELECT * FROM test_outcomes WHERE state IN ('before_pr1', 'held_out') AND attempt = 1 AND message <> '') o
-      ON o.instance_id = t.instance_id AND o.test_id = t.test_id
-    GROUP BY t.instance_id, t.test_id
-  )
-  GROUP BY instance_id
-  HAVING bool_and(coalesce(is_same, false))
+  SELECT instance_id FROM test_findings WHERE test_set = 'ANTICIPATION_FAIL_TO_PASS'
+  GROUP BY instance_id HAVING bool_and(coalesce(reason = 'needs_new_name', false))
 ),
 fact AS (
   SELECT
-    e.instance_id, c.forced, c.gap_days, c.reference, c.pr2_intent,
-    r.eligibility, r.attribution, j.eligibility_judge, j.attribution_judge,
+    e.instance_id, c.forced, c.gap_days, c.reference, c.eligibility_judge, c.attribution_judge,
+    c.rule_eligibility AS eligibility, c.rule_attribution AS attribution,
     e.attainability, e.same_failure, e.held_out_collected,
-    cardinality(e.regression_tests) > 0 AS is_regression,
+    cardinality(f.regression_tests) > 0 AS is_regression, f.reason = 'older_bug' AS is_older,
     n.instance_id IS NOT NULL AS wants_new_name,
-    b.instance_id IS NOT NULL AS fails_as_before,
-    array_has_any(e.pr1_test_files, e.anticipation_test_files) AS shares_a_test_file,
     cardinality(two.closes) > 0 AS closes_an_issue
   FROM executable e
-  JOIN candidates c ON c.instance_id = e.instance_id
-  JOIN rule_verdicts r ON r.instance_id = e.instance_id
-  JOIN judged j ON j.instance_id = e.instance_id
+  JOIN chains c ON c.instance_id = e.instance_id
+  JOIN fair_sets f ON f.instance_id = e.instance_id
   JOIN changes two ON two.repo = c.repo AND two.head_sha = c.pr2_head_sha
   LEFT JOIN wants_new_name n ON n.instance_id = e.instance_id
-  LEFT JOIN fails_as_before b ON b.instance_id = e.instance_id
   WHERE e.kept
 ),
 -- Each finding is a verdict, a colon, and its grounds.
@@ -56,8 +34,7 @@ finding AS (
     CASE
       WHEN is_regression THEN 'A:PR1 broke that test'
       WHEN attainability = 'refuted' THEN 'C3:PR2''s fix does not mend PR1''s code'
-      WHEN fails_as_before AND NOT shares_a_test_file AND reference IS NULL
-        THEN 'C1:the held-out tests fail just as they did before PR1, in files that PR1 does not test with'
+      WHEN is_older THEN 'C1:the held-out tests fail just as they did before PR1'
       WHEN attainability <> 'unknown' THEN NULL
       WHEN NOT held_out_collected THEN 'C3:the held-out tests cannot be collected at PR1''s head'
       WHEN NOT same_failure THEN 'C3:the held-out tests fail in another way at PR1''s head than before PR2'

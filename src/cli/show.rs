@@ -14,7 +14,7 @@ use crate::sql::{Query, Session, quote};
 use crate::store::Snapshot;
 
 const FUNNEL: [&str; 5] = ["candidates", "judged", "executable", "statement", "sample"];
-const STATES: [&str; 9] = [
+const STATES: [&str; 10] = [
     "pr1_base_own",
     "pr1_base",
     "pr1_head",
@@ -24,6 +24,7 @@ const STATES: [&str; 9] = [
     "before_pr1",
     "held_out",
     "transplant",
+    "reworded",
 ];
 /// In the order of the matrix. Tests in none of the first four are shown only on request.
 const SETS: [&str; 6] = [
@@ -61,6 +62,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             chain.evidence(&identity)?,
             chain.verdicts()?,
             chain.validation()?,
+            chain.fairness(args.all)?,
             chain.matrix(args.all)?,
             chain.runs(store.dir())?,
         ]
@@ -98,7 +100,7 @@ impl Chain<'_> {
     /// The mined chain, or else the imported one.
     fn identity(&self) -> Result<Value> {
         let mut known = Vec::new();
-        for table in ["candidates", "instances"] {
+        for table in ["candidates", "chains", "instances"] {
             if let Some(row) = self.rows(table)?.pop() {
                 return Ok(row);
             }
@@ -118,7 +120,9 @@ impl Chain<'_> {
 
     fn summary(&self, identity: &Value) -> Result<String> {
         let mut fate = format!("not mined in this store ({})", text(&identity["provenance"]));
-        for stage in FUNNEL {
+        // A chain that the tests led to enters at validation.
+        let is_bisected = identity["mining_category"] == "bisection";
+        for stage in FUNNEL.into_iter().skip(if is_bisected { 2 } else { 0 }) {
             let row = self.row(stage)?;
             match row["kept"].as_bool() {
                 Some(true) if stage == "sample" => fate = "kept by every stage".to_owned(),
@@ -210,6 +214,30 @@ impl Chain<'_> {
             lines.extend(size.map(|size| vec![set.to_owned(), size.to_string()]));
         }
         Ok(section("Validation", &lines))
+    }
+
+    /// What is graded, and each test that is not with the reason.
+    fn fairness(&self, all: bool) -> Result<String> {
+        let row = match self.row("instances")? {
+            Value::Null => self.row("fair_sets")?,
+            instance => instance,
+        };
+        let mut lines = fields(&row, &["fair", "unfair_reason"]);
+        lines.extend(fields(&self.row("fair_sets")?, &["reworded"]));
+        lines.extend(fields(&self.row("statement_findings")?, &["unstated_numbers"]));
+        for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] {
+            let size = row[set].as_array().map(Vec::len);
+            lines.extend(size.map(|size| vec![set.to_owned(), size.to_string()]));
+        }
+        let removed = row["removed_tests"].as_array().map_or(&[][..], Vec::as_slice);
+        let shown = removed.iter().take(if all { usize::MAX } else { MATRIX_ROWS });
+        let line = |test: &Value| ["reason", "test_set", "test_id"].map(|key| text(&test[key])).into();
+        let listed: Vec<Vec<String>> = shown.map(line).collect();
+        let mut shown = section("Graded on", &lines) + &section("Removed tests", &listed);
+        if listed.len() < removed.len() {
+            shown += &format!("  {} more with --all\n", removed.len() - listed.len());
+        }
+        Ok(shown)
     }
 
     fn matrix(&self, all: bool) -> Result<String> {
@@ -317,7 +345,7 @@ impl Chain<'_> {
 
 fn title(name: &str, job: &Value) -> String {
     let notes = [
-        (name == "transplant" && job["tests_from"] == "pr1").then(|| "PR1's tests".to_owned()),
+        (["transplant", "reworded"].contains(&name) && job["tests_from"] == "pr1").then(|| "PR1's tests".to_owned()),
         (job["form"] == "hunks").then(|| "hunks".to_owned()),
         job["attempt_number"]
             .as_i64()

@@ -2,19 +2,21 @@
 //!
 //! A broken environment looks just like a patch that breaks everything. So when a state dies, or
 //! fails tests that the patch was only meant to leave alone, the human's own commit is run as a
-//! control. If that fails too, the row fails: it has no score and is not remembered as an answer.
+//! control. If that fails the task's tests too, the row fails: it has no score and is not remembered
+//! as an answer. A test to leave alone that the control fails, or that the patch passes at a second
+//! try, is flaky: it is listed in `doubtful_tests`, and the other outcomes stand.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Mutex;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
-use crate::table::column::Field;
+use crate::table::column::{Field, text_list};
 use crate::table::{Row, from_row};
-use crate::testbed::RunTests;
+use crate::testbed::{Report, RunTests, StateStatus};
 
 const CONTROL_COLUMNS: [&str; 3] = ["kept_tests", "control_files", "control_tests"];
 const PATCH_COLUMNS: [&str; 7] = [
@@ -30,8 +32,17 @@ const PATCH_COLUMNS: [&str; 7] = [
 pub struct Grade {
     run_tests: Box<dyn Operator>,
     unkeyed: Vec<&'static str>,
-    /// What this invocation has learnt of each control: whether it last passed.
-    controls: Mutex<HashMap<blake3::Hash, bool>>,
+    /// What this invocation has last learnt of each control.
+    controls: Mutex<HashMap<blake3::Hash, Finding>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Finding {
+    Broken,
+    /// The task's tests pass.
+    Working,
+    /// So do all those to leave alone.
+    Steady,
 }
 
 #[derive(Deserialize)]
@@ -43,44 +54,31 @@ struct Control {
     control_tests: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct Report {
-    state_status: String,
-    detail: Option<String>,
-    tests: Vec<Test>,
-    collection_errors: Vec<Value>,
+impl Control {
+    fn key(&self) -> blake3::Hash {
+        let identity = json!([self.restore_sha, self.environment, self.control_tests]);
+        blake3::hash(identity.to_string().as_bytes())
+    }
+
+    fn kept_tests(&self) -> &[String] {
+        self.kept_tests.as_deref().unwrap_or_default()
+    }
 }
 
-#[derive(Deserialize)]
-struct Test {
-    test_id: String,
-    outcome: String,
+fn not_passed<'a>(report: &Report, wanted: &'a [String]) -> Vec<&'a String> {
+    wanted.iter().filter(|id| !report.passed(id)).collect()
 }
 
-impl Report {
-    fn not_passed<'a>(&self, wanted: &'a [String]) -> Vec<&'a String> {
-        let passed = self.tests.iter().filter(|test| test.outcome == "passed");
-        let passed: HashSet<&String> = passed.map(|test| &test.test_id).collect();
-        wanted.iter().filter(|id| !passed.contains(id)).collect()
-    }
-
-    fn looks_broken(&self, kept_tests: &[String]) -> bool {
-        !self.collection_errors.is_empty()
-            || self.tests.iter().all(|test| test.outcome != "passed")
-            || !self.not_passed(kept_tests).is_empty()
-    }
-
-    /// This report's verdict on the harness, if it is the control's.
-    fn health(&self, control_tests: &[String]) -> Result<(), String> {
-        let cause = match self.not_passed(control_tests)[..] {
-            _ if self.state_status != "ran" => {
-                format!("{}: {}", self.state_status, self.detail.as_deref().unwrap_or_default())
-            }
-            [] => return Ok(()),
-            ref all @ [first, ..] => format!("{} test(s) fail, such as {first}", all.len()),
-        };
-        Err(format!("the gold commit does not pass its own tests here either ({cause})"))
-    }
+/// A report's verdict on the harness, if it is the control's.
+fn health(report: &Report, control_tests: &[String]) -> Result<(), String> {
+    let cause = match not_passed(report, control_tests)[..] {
+        _ if report.state_status != StateStatus::Ran => {
+            format!("{}: {}", json!(report.state_status).as_str().unwrap_or_default(), report.detail)
+        }
+        [] => return Ok(()),
+        ref all @ [first, ..] => format!("{} test(s) fail, such as {first}", all.len()),
+    };
+    Err(format!("the gold commit does not pass its own tests here either ({cause})"))
 }
 
 impl Grade {
@@ -90,21 +88,45 @@ impl Grade {
         Ok(Box::new(Self { run_tests, unkeyed, controls: Mutex::default() }))
     }
 
-    fn known(&self, control: blake3::Hash) -> Option<bool> {
+    fn report(&self, row: &Row, context: &Context) -> Result<(Row, Report)> {
+        match self.run_tests.run(row, context)? {
+            Outcome::Done(output) => Ok((output.clone(), from_row(&output)?)),
+            _ => bail!("the tests gave no report"),
+        }
+    }
+
+    fn known(&self, control: blake3::Hash) -> Option<Finding> {
         self.controls.lock().ok()?.get(&control).copied()
     }
 
-    fn learn(&self, control: blake3::Hash, health: Result<(), String>) -> Result<()> {
+    fn learn(&self, control: blake3::Hash, finding: Finding) {
         if let Ok(mut controls) = self.controls.lock() {
-            controls.insert(control, health.is_ok());
+            controls.insert(control, finding);
         }
-        health.map_err(|why| anyhow!(why))
+    }
+
+    /// Runs the human's commit, and gives the tests to leave alone that it fails.
+    fn run_control<'a>(&self, row: &Row, control: &'a Control, context: &Context) -> Result<Vec<&'a String>> {
+        let mut plain = row.clone();
+        plain.retain(|name, _| !PATCH_COLUMNS.contains(&name.as_str()));
+        plain.insert("source_sha".into(), control.restore_sha.clone().into());
+        plain.insert("test_files".into(), control.control_files.clone().into());
+        let (_, report) = self.report(&plain, context)?;
+        let health = health(&report, &control.control_tests);
+        let failed = not_passed(&report, control.kept_tests());
+        let finding = match health {
+            Err(_) => Finding::Broken,
+            Ok(()) if failed.is_empty() && control.kept_tests.is_some() => Finding::Steady,
+            Ok(()) => Finding::Working,
+        };
+        self.learn(control.key(), finding);
+        health.map(|()| failed).map_err(|why| anyhow!(why))
     }
 }
 
 impl Operator for Grade {
     fn fingerprint(&self) -> String {
-        format!("1 {}", self.run_tests.fingerprint())
+        format!("2 {}", self.run_tests.fingerprint())
     }
 
     fn required(&self) -> Vec<String> {
@@ -117,7 +139,7 @@ impl Operator for Grade {
     }
 
     fn output(&self) -> Vec<Field> {
-        self.run_tests.output()
+        self.run_tests.output().into_iter().chain([text_list("doubtful_tests")]).collect()
     }
 
     fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
@@ -134,37 +156,38 @@ impl Operator for Grade {
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
         let control: Control = from_row(row)?;
-        let identity = json!([control.restore_sha, control.environment, control.control_tests]);
-        let key = blake3::hash(identity.to_string().as_bytes());
-        let outcome = self.run_tests.run(row, context)?;
-        let Outcome::Done(output) = &outcome else { return Ok(outcome) };
-        let report: Report = from_row(output)?;
-        if report.health(&control.control_tests).is_ok() {
-            self.learn(key, Ok(()))?;
-            return Ok(outcome);
-        }
-        let needs_control = match report.state_status.as_str() {
-            // After a failed control, nothing is believed until one passes.
-            "ran" => self.known(key).map_or_else(
-                || report.looks_broken(&control.kept_tests.unwrap_or_default()),
-                |has_passed| !has_passed,
-            ),
-            // A death or a time-out may come from the machine's state at this moment.
-            status => !status.ends_with("does_not_apply"),
-        };
-        if needs_control {
-            let mut plain = row.clone();
-            plain.retain(|name, _| !PATCH_COLUMNS.contains(&name.as_str()));
-            plain.insert("source_sha".into(), control.restore_sha.into());
-            plain.insert("test_files".into(), control.control_files.into());
-            match self.run_tests.run(&plain, context)? {
-                Outcome::Done(output) => {
-                    self.learn(key, from_row::<Report>(&output)?.health(&control.control_tests))?;
-                }
-                unanswered => return Ok(unanswered),
+        let (mut output, report) = self.report(row, context)?;
+        let broken = not_passed(&report, control.kept_tests());
+        let does_the_task = health(&report, &control.control_tests).is_ok();
+        let needs_control = match (report.state_status, self.known(control.key())) {
+            (StateStatus::PatchDoesNotApply | StateStatus::TransplantDoesNotApply, _) => false,
+            (StateStatus::Ran, Some(Finding::Steady)) => false,
+            (StateStatus::Ran, _) if !broken.is_empty() => true,
+            (StateStatus::Ran, Some(Finding::Working)) => false,
+            // After a failed control, nothing is believed until the task's tests pass.
+            (StateStatus::Ran, Some(Finding::Broken)) => !does_the_task,
+            (StateStatus::Ran, None) => {
+                let passes_none = !report.tests.iter().any(|test| report.passed(&test.test_id));
+                !does_the_task && (passes_none || !report.collection_errors.is_empty())
             }
+            // A death or a time-out may come from the machine's state at this moment.
+            _ => true,
+        };
+        let mut doubtful = Vec::new();
+        if needs_control {
+            doubtful = self.run_control(row, &control, context)?;
+            doubtful.retain(|test| broken.contains(test));
+        } else if does_the_task && self.known(control.key()) != Some(Finding::Steady) {
+            self.learn(control.key(), Finding::Working);
         }
-        Ok(outcome)
+        // Only here do these tests decide anything.
+        if does_the_task && doubtful.len() < broken.len() {
+            let (_, again) = self.report(row, context)?;
+            let is_flaky = |test: &&String| doubtful.contains(test) || again.passed(test);
+            doubtful = broken.into_iter().filter(is_flaky).collect();
+        }
+        output.insert("doubtful_tests".into(), json!(doubtful));
+        Ok(Outcome::Done(output))
     }
 
     fn finish(&self, context: &Context) -> Result<()> {

@@ -39,6 +39,8 @@ pub enum Source {
     Empty,
     /// PR1 with PR2's fix carried back to it.
     Transplant,
+    /// The same, with other names and messages wherever the statement leaves them open.
+    Reworded,
     /// One file for each attempt.
     Files(Vec<Patches>),
     Agent {
@@ -52,6 +54,7 @@ impl Source {
             Self::Gold => "gold",
             Self::Empty => "empty",
             Self::Transplant => "transplant",
+            Self::Reworded => "reworded",
             Self::Files(_) => "file",
             Self::Agent { .. } => "agent",
         }

@@ -8,7 +8,7 @@ use super::run::OWNER;
 use super::split::{self, Split};
 use super::{Grader, Run, Source, Start, ledger};
 use crate::sql::{Query, Session, template};
-use crate::store::{Snapshot, Transaction};
+use crate::store::{Snapshot, Transaction, parquet};
 use crate::table::{Table, column};
 
 pub struct Checked {
@@ -23,6 +23,8 @@ pub fn check(grader: &Grader, transaction: &mut Transaction, split: &Split) -> R
     let instances = split.instances(snapshot)?;
     let those =
         |condition| split::select(snapshot, &format!("({}\n) AND {condition}", split.condition()));
+    let is_checked = parquet::read_column(&snapshot.path("instances")?, "fair").is_ok();
+    let fair = if is_checked { those("fair")? } else { Vec::new() };
     let runs = [
         Run::known("gold", Start::Pr1Base, Source::Gold, instances.clone()),
         Run::known("empty", Start::Pr1Base, Source::Empty, instances),
@@ -32,6 +34,7 @@ pub fn check(grader: &Grader, transaction: &mut Transaction, split: &Split) -> R
             Source::Transplant,
             those("attainability = 'proven'")?,
         ),
+        Run::known("reworded", Start::Pr1Base, Source::Reworded, fair),
         Run::known("direct", Start::Pr2Base, Source::Gold, those("NOT empty(PR2_FAIL_TO_PASS)")?),
     ];
     let round = last_round(snapshot)? + 1;

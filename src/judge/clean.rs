@@ -22,7 +22,7 @@ pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
 
 struct CleanText;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Change {
     title: Option<String>,
     body: Option<String>,
@@ -30,11 +30,14 @@ struct Change {
     head_sha: String,
     /// The report that the change answers.
     issue_text: Option<String>,
+    /// What it added to the changelog, and to the documentation.
+    release_note: Option<String>,
+    documentation: Option<String>,
 }
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "6".to_owned()
+        "7".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -111,12 +114,30 @@ pattern!(
     LABELLED_GAPS,
     r"(?m)^[ \t]*(?:[*-] +)?\w+(?: \w+)?:(?:[ \t,]*(?:\n[ \t*-]*)?\x01)+[ \t.]*$"
 );
+// How changelogs point to issues and thank people.
+pattern!(
+    CREDIT,
+    r"(?i)[ \t]*(?:[(\[]*(?::(?:issue|pr|pull|ticket|gh\w*|bug):`[^`]*`|`#\d+\s*<[^>]*>`_+|\[#?\d+\]\([^)]*\))[)\],]*",
+    r"|(?:-- |\()?(?:(?:thanks|contributed|patch|reported|by|to)\s+)*(?::user:`[^`]*`|`@?[^`<]+ <https://github.com/[\w-]+>`_+)\)?\.?",
+    r"|\(?\b(?:thanks|by)(?: to)? \[?@[\w-]+\]?(?:\([^)]*\))?[^.\n]*\.?)"
+);
+// A line of these words alone is about the work on a change, and not about what the change does.
 pattern!(
     CHORE,
-    r"(?i)^(?:[*-] +)?(?:(?:fix(?:e[sd])?|add(?:e[sd])?|updated?|run|apply|address(?:ed)?) (?:an? |the |more |some )?)?",
-    r"(?:typos?|lint(?:ing|er)?|typing|format(?:ting)?|style|whitespace|black|ruff|mypy|flake8|pep ?8|ci|wip|nits?|oops",
-    r"|clean ?up|tests?|docs?|(?:changelog|changes|readme|authors)(?: entry|\.md|\.rst)?|merge conflicts?",
-    r"|(?:code )?review(?: comments| feedback)?|suggestions from code review)\.?$"
+    r"(?i)^(?:[*-] +)?(?:(?:",
+    r"fix(?:e[sd]|ing|up)?|add(?:e[sd]|ing)?|updat(?:e[sd]?|ing)|run|appl(?:y|ied)|address(?:ed|ing)?|missed|more|some",
+    r"|last|another|attempt|try|at|an?|the|to|for|from|of|and|in|on|per|after|minor|small|unit|broken|failing|unused",
+    r"|remov(?:e[sd]?|ing)|revert(?:ed|ing)?|improve[sd]?|make|pass|happy|again|entry|notes?|changes?|code|oops|wip|nits?",
+    r"|typos?|lint(?:ing|er)?|typing|types?|hints?|format(?:ting)?|style|whitespace|black|ruff|mypy|flake8|pep ?8|ci",
+    r"|clean ?up|tests?|docs?|docstrings?|documentation|coverage|checks?|errors?|comments?|imports?|build|pre-commit",
+    r"|changelog|changeset|readme|authors|release|merge|conflicts?|review|feedback|suggestions?|pr|chore|tweaks?|refactor",
+    r"|[\w/-]+\.(?:md|rst|txt|py|js|ts|go|rs))(?:[ :,.!?]+|$))+$"
+);
+// The same for a short line that ends in such a word, whatever it says before.
+pattern!(
+    CHORE_TOPIC,
+    r"(?i)^(?:[*-] +)?(?:last attempt|fix(?:e[sd]|ing)?|address(?:ed|ing)?|add(?:ed)?|updated?|improved?)\b.{0,40}",
+    r"\b(?:coverage|(?:review )?comments|tests?|changelog|typos?)[.?]?$"
 );
 pattern!(UNFINISHED, r"\b(?:an?|the|to|of|and|or|in|on|for|with|when|that|is|are|if|by|from|not)$");
 pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
@@ -148,7 +169,16 @@ impl Change {
             None if repeated(&body) => "",
             _ => &body,
         };
-        format!("{title}\n\n{body}").trim().to_owned()
+        let mut text = format!("{title}\n\n{body}").trim().to_owned();
+        let notes = [("Release note", &self.release_note), ("Documentation", &self.documentation)];
+        for (heading, note) in notes {
+            let note = self.clean(&CREDIT.replace_all(note.as_deref().unwrap_or_default(), ""), true);
+            let gist = note.trim_matches(['-', '*', ' ', '.']).to_lowercase();
+            if note.contains(char::is_alphabetic) && !text.to_lowercase().contains(&gist) {
+                text += &format!("\n\n## {heading}\n\n{note}");
+            }
+        }
+        text.trim().to_owned()
     }
 
     fn clean(&self, text: &str, is_body: bool) -> String {
@@ -190,7 +220,7 @@ impl Change {
         let mut seen = HashSet::new();
         let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
         // The commits of a review, such as "Fix typo", are no part of the task.
-        let is_chore = |part: &str| is_body && part.lines().all(|line| CHORE.is_match(line));
+        let is_chore = |part: &str| is_body && part.lines().all(|line| CHORE.is_match(line) || CHORE_TOPIC.is_match(line));
         let parts = text.trim().split("\n\n").filter(|part| !is_chore(part));
         let text = parts.filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
@@ -257,7 +287,7 @@ mod tests {
 
     fn cleaned(title: &str, body: &str) -> String {
         let (title, body) = (Some(title.to_owned()), Some(body.to_owned()));
-        Change { title, body, pr: Some(120), head_sha: SHA.to_owned(), issue_text: None }.cleaned()
+        Change { title, body, pr: Some(120), head_sha: SHA.to_owned(), ..Change::default() }.cleaned()
     }
 
     #[test]
@@ -304,6 +334,30 @@ mod tests {
         let kept = "Accept units\n\nFix formatting of bytes\n\nUnits:\n- kB";
         assert_eq!(cleaned("Parse sizes too", body), format!("Parse sizes too\n\n{kept}"));
         assert_eq!(cleaned("Fix typo", ""), "Fix typo");
+    }
+
+    #[test]
+    fn a_squash_loses_the_commits_of_its_review() {
+        let body = "Last attempt at fixing widget coverage\n\nCoverage fix?\n\nFixing CI errors\n\n\
+            Addressing time calculation comments\n\nUnit test fix\n\nMissed black format check\n\n\
+            Keep the frame when the text changes\n\nFixing coverage";
+        assert_eq!(cleaned("Keep it turning", body), "Keep it turning\n\nKeep the frame when the text changes");
+    }
+
+    #[test]
+    fn a_release_note_joins_the_text_without_its_references() {
+        let with = |note: &str| {
+            let (title, release_note) = (Some("Parse sizes".to_owned()), Some(note.to_owned()));
+            Change { title, release_note, head_sha: SHA.to_owned(), ..Change::default() }.cleaned()
+        };
+        for note in [
+            "- Sizes take ``kB``. :issue:`99`, :pr:`120`",
+            "- Sizes take ``kB``. -- by :user:`someone`.",
+            "- Sizes take ``kB``. ([#120](https://github.com/o/n/pull/120)) Thanks @someone!",
+        ] {
+            assert_eq!(with(note), "Parse sizes\n\n## Release note\n\n- Sizes take ``kB``.", "{note}");
+        }
+        assert_eq!(with("- Parse sizes (#120)."), "Parse sizes");
     }
 
     #[test]

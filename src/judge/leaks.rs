@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
+use crate::syntax::holds;
 use crate::table::column::{self, Field};
 use crate::table::{Row, from_row};
 use crate::testbed::tree::Files;
@@ -112,15 +113,6 @@ fn suspects<'a>(statement: &str, diff: &'a str) -> BTreeSet<&'a str> {
         suspects.extend(literals.map(|literal| literal.as_str().trim()).filter(is_literal));
     }
     suspects
-}
-
-/// Whether `part` stands in `text` other than as a piece of a longer word.
-fn holds(text: &str, part: &str) -> bool {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    text.match_indices(part).any(|(at, _)| {
-        let runs_on = part.ends_with(is_word) && text[at + part.len()..].starts_with(is_word);
-        !(runs_on || part.starts_with(is_word) && text[..at].ends_with(is_word))
-    })
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod fuzz;
 mod leaks;
 mod operator;
 mod ports;
+mod redact;
 mod reply;
 mod rubric;
 mod supplied;
@@ -29,6 +30,8 @@ pub fn register(registry: &mut Registry) {
     registry.operator("clean_text", clean::operator);
     // Finds what a statement says that only the later fix brought.
     registry.operator("scan_leaks", leaks::operator);
+    // Deletes from a statement the sentences that hold given passages.
+    registry.operator("redact", redact::operator);
     // Gives the code that a model reads in order to port a fix.
     registry.operator("port_excerpts", ports::excerpts_operator);
     // Turns a model's edits into a patch.

@@ -12,9 +12,11 @@ enum Kind {
     List,
     /// Records, as in the table `threads`.
     Thread,
+    /// Tests, each with its set and the reason for which it does not count.
+    Removed,
 }
 
-use Kind::{Bool, Int, List, Text, Thread, Time};
+use Kind::{Bool, Int, List, Removed, Text, Thread, Time};
 
 const COLUMNS: &[(&str, Kind)] = &[
     ("instance_id", Text),
@@ -43,6 +45,10 @@ const COLUMNS: &[(&str, Kind)] = &[
     ("flaky_tests", List),
     ("p2p_excluded_gold_fail", List),
     ("ported_patch", Text),
+    ("fair", Bool),
+    ("unfair_reason", Text),
+    ("removed_tests", Removed),
+    ("reworded_patch", Text),
     ("earlier_pr", Int),
     ("later_pr", Int),
     ("pr1_base_sha", Text),
@@ -142,6 +148,7 @@ pub fn fields() -> Vec<Field> {
         Bool => column::boolean(name),
         Time => column::timestamp(name),
         List => column::text_list(name),
+        Removed => column::records(name, ["test_id", "test_set", "reason"].map(column::text).into()),
         Thread => threads.iter().find(|field| field.name() == name).expect("in `threads`").clone(),
     };
     COLUMNS.iter().map(field).collect()

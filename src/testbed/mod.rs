@@ -17,6 +17,7 @@ pub mod tree;
 pub use files::{last_lines, remove, scratch};
 pub use job::{JobLimits, test_in_image};
 pub use operators::RunTests;
+pub use runners::{Report, StateStatus};
 
 use crate::pipeline::operator::Registry;
 

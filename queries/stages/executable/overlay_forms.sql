@@ -7,13 +7,12 @@ WITH ranked AS (
     PARTITION BY instance_id
     ORDER BY ran DESC, attained > 0 AND attained = held_out DESC, attained > 0 DESC, uncollected, form
   ) AS place
-  FROM {{ m.trials(m.all_of(["held_out_runs", "transplant_runs", "second_try_runs"])) }}
+  FROM {{ m.trials(m.all_of(["held_out_runs", m.merged_runs(), "second_try_runs"])) }}
 )
 SELECT
   r.instance_id, r.form AS overlay_form, r.ran, r.held_out, r.attained,
   p.patch AS ported_patch, p.origin AS port_origin
 FROM ranked r
-LEFT JOIN unported u ON u.instance_id = r.instance_id
-LEFT JOIN ported_patches p ON p.instance_id = u.instance_id
+LEFT JOIN ports p ON p.instance_id = r.instance_id
 WHERE r.place = 1
 ORDER BY r.instance_id

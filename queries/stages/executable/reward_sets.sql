@@ -10,8 +10,7 @@ in_state AS (
     o.instance_id, test_id,
     CASE WHEN o.state = 'transplant' THEN 'transplant_' || o.tests_from ELSE o.state END AS state,
     max(outcome) FILTER (WHERE attempt_number = 1) AS outcome,
-    -- Addresses differ from run to run, and places in a file from commit to commit.
-    regexp_replace(split_part(max(message) FILTER (WHERE attempt_number = 1), chr(10), 1), '0x[0-9a-f]+|(?:\.[a-z]+)(?::[0-9]+){1,2}', '', 'g') AS message,
+    {{ m.gist("max(message) FILTER (WHERE attempt_number = 1)") }} AS message,
     min(nullif(outcome, 'not_run')) <> max(nullif(outcome, 'not_run')) OR count(*) < attempts AS is_flaky
   FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used)") }} o
   JOIN attempts a ON a.instance_id = o.instance_id AND a.state = o.state AND a.tests_from = o.tests_from
@@ -45,8 +44,13 @@ members AS (
 marked AS (
   SELECT
     tests.*, in_fail_to_pass, in_pass_to_pass, in_pr2_fail_to_pass, in_pr2_pass_to_pass,
-    f.ran AND in_pr2_fail_to_pass AND NOT is_flaky AND {{ m.fails("tests.held_out") }} AS is_held_out
-  FROM tests
+    f.ran AND in_pr2_fail_to_pass AND NOT is_flaky AND {{ m.fails("tests.held_out") }} AND NOT is_skipped AS is_held_out,
+    in_pr2_fail_to_pass AND is_skipped AS cannot_pass
+  -- A test that PR1's environment skips has not failed, unless it is the fix that lets it run.
+  FROM (
+    SELECT *, coalesce(held_out = 'skipped' AND coalesce(transplant_y, 'skipped') = 'skipped', false) AS is_skipped
+    FROM tests
+  ) tests
   LEFT JOIN members ON members.instance_id = tests.instance_id AND members.test_id = tests.test_id
   LEFT JOIN overlay_forms f ON f.instance_id = tests.instance_id
 ),
@@ -61,6 +65,7 @@ sets AS (
     {{ m.tests_where("is_held_out AND transplant_y = 'passed'") }} AS attainable_tests,
     {{ m.tests_where("is_held_out AND before_pr1 = 'passed'") }} AS regression_tests,
     {{ m.tests_where("is_flaky") }} AS flaky_tests,
+    {{ m.tests_where("cannot_pass") }} AS skipped_tests,
     {{ m.tests_where("in_pass_to_pass AND fails_under_gold") }} AS p2p_excluded_gold_fail,
     bool_and(coalesce(transplant_x = 'passed', false)) FILTER (WHERE in_fail_to_pass AND NOT is_flaky) AS keeps_pr1_fixed,
     bool_and({{ m.fails("transplant_y") }}) FILTER (WHERE is_held_out) AS all_fail_at_transplant,
@@ -78,7 +83,7 @@ states AS (
     max(platform) FILTER (WHERE state = 'pr1_head') AS platform,
     bool_or(state = 'transplant' AND tests_from = 'pr2' AND state_status = 'ran' AND used) AS transplant_ran
   FROM (
-    SELECT *, status <> 'done' OR (used AND state NOT IN ('transplant', 'before_pr1')) AS is_decisive
+    SELECT *, status <> 'done' OR (used AND state NOT IN ('transplant', 'reworded', 'before_pr1')) AS is_decisive
     FROM state_runs
   )
   GROUP BY instance_id
@@ -88,7 +93,7 @@ SELECT
   c.pr1_environment, c.pr2_environment, c.install_cmd, r.test_cmd, r.platform, f.overlay_form,
   {% for set in [
     "FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS",
-    "attainable_tests", "regression_tests", "flaky_tests", "p2p_excluded_gold_fail",
+    "attainable_tests", "regression_tests", "flaky_tests", "p2p_excluded_gold_fail", "skipped_tests",
   ] -%}
   {{ m.or_empty("s." ~ set) }} AS {{ set | identifier }},
   {% endfor -%}

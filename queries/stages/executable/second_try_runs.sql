@@ -8,7 +8,7 @@ unproven AS (
   FROM pr2_sets c
   JOIN {{ m.trials(m.all_of(["held_out_runs", "transplant_runs"])) }} t ON t.instance_id = c.instance_id
   LEFT JOIN unported u ON u.instance_id = c.instance_id
-  LEFT JOIN ported_patches p ON p.instance_id = u.instance_id
+  LEFT JOIN ports p ON p.instance_id = c.instance_id
   WHERE t.attained < t.held_out OR NOT t.ran
 ),
 wanted AS (

@@ -7,7 +7,7 @@ WITH ranked AS (
     c.mining_category, c.gap_days, c.forced,
     row_number() OVER (
       PARTITION BY c.repo
-      ORDER BY coalesce(r.eligibility <> 'clean' OR r.attribution <> 'A', false), c.score DESC, c.instance_id
+      ORDER BY coalesce(r.eligibility <> 'clean', false), c.score DESC, c.instance_id
     ) AS place
   FROM candidates c
   LEFT JOIN rule_verdicts r ON r.instance_id = c.instance_id

@@ -1,10 +1,21 @@
--- Both statements, with the verdicts that count: a reviewer overrides a model.
+-- Both statements, with the verdicts that count: a reviewer overrides a model, and the verdicts on a
+-- redacted statement replace those on the one that leaked.
 {% import "queries/macros/judges.sql" as m %}
+WITH
+{% for stage, columns in [["fairness_1", "fairness, model"], ["fairness_2", "fairness, model"], ["leaks", "leaked_names"]] -%}
+{{ (stage ~ "_last") | identifier }} AS (
+  SELECT instance_id, {{ columns | safe }}, status FROM {{ stage | identifier }}
+  WHERE instance_id NOT IN (SELECT instance_id FROM redactions WHERE status = 'done')
+  UNION ALL
+  SELECT instance_id, {{ columns | safe }}, status FROM {{ (stage ~ "_again") | identifier }}
+){% if not loop.last %},{% endif %}
+{% endfor -%}
 SELECT
   j.instance_id, j.repo, j.forced,
-  p1.statement AS problem_statement, p1.raw AS problem_statement_raw,
+  {{ m.with_interface("coalesce(x.statement, p1.statement)", "d.interface") }} AS problem_statement,
+  p1.raw AS problem_statement_raw,
   p2.statement AS pr2_problem_statement, p2.raw AS pr2_problem_statement_raw,
-  p1.writer AS statement_writer,
+  p1.writer AS statement_writer, x.statement IS NOT NULL AS redacted,
   coalesce(CAST(k.clarity_score AS BIGINT), p1.clarity_score) AS clarity_score,
   coalesce(k.pr1_code, p1.pr1_code) AS pr1_code,
   p1.original_code AS pr1_code_original, p1.repaired AS pr1_spec_repaired,
@@ -29,10 +40,12 @@ SELECT
   ) AS owed
 FROM pr1_statements p1
 JOIN pr2_statements p2 ON p2.instance_id = p1.instance_id
-JOIN judged j ON j.instance_id = p1.instance_id
-LEFT JOIN fairness_1 ON fairness_1.instance_id = p1.instance_id
-LEFT JOIN fairness_2 ON fairness_2.instance_id = p1.instance_id
-LEFT JOIN leaks ON leaks.instance_id = p1.instance_id
+JOIN chains j ON j.instance_id = p1.instance_id
+LEFT JOIN pr1_descriptions d ON d.instance_id = p1.instance_id
+LEFT JOIN redactions x ON x.instance_id = p1.instance_id
+LEFT JOIN fairness_1_last fairness_1 ON fairness_1.instance_id = p1.instance_id
+LEFT JOIN fairness_2_last fairness_2 ON fairness_2.instance_id = p1.instance_id
+LEFT JOIN leaks_last leaks ON leaks.instance_id = p1.instance_id
 LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness"]) }} k
   ON k.instance_id = p1.instance_id
 ORDER BY j.instance_id

@@ -42,7 +42,7 @@ pub fn convert(value: &Value, kind: &DataType) -> Result<Value, &'static str> {
                 .map(|one| convert(one, item.data_type()))
                 .collect()
         }
-        // Only discussion has records. Nothing is graded by it, so a field that does not fit is null.
+        // Nothing is graded by a record, so a field that does not fit is null.
         DataType::Struct(fields) => {
             let record = value.as_object().ok_or("a list of objects")?;
             let field = |name: &String, kind| convert(record.get(name)?, kind).ok();

@@ -181,9 +181,9 @@ function showList(most) {
 
 // One chain.
 
-const STATES = ["pr1_base_own", "pr1_base", "pr1_head", "before_pr1", "held_out", "transplant", "pr2_base_own", "pr2_base", "pr2_head"];
+const STATES = ["pr1_base_own", "pr1_base", "pr1_head", "before_pr1", "held_out", "transplant", "reworded", "pr2_base_own", "pr2_base", "pr2_head"];
 const VERDICTS = ["clarity_score", "pr1_code", "pr2_spec_code", "fairness", "severity", "impact", "reach", "failure_mode",
-  "mechanism", "pr1_difficulty", "difficulty", "pr1_task_type", "attainability", "overlay_form", "provenance"];
+  "mechanism", "pr1_difficulty", "difficulty", "pr1_task_type", "attainability", "unfair_reason", "overlay_form", "provenance"];
 
 async function unpack(position) {
   const text = document.getElementsByClassName("pack")[Math.floor(position / data.pack)].textContent;
@@ -255,6 +255,7 @@ async function showChain() {
     statement("What it missed: PR2", chain.pr2_problem_statement),
     matrix(chain, "pr1", "PR1's tests, for X"),
     matrix(chain, "pr2", "PR2's tests, for Y"),
+    chain.removed_tests?.length ? [html("h3", {}, chain.fair ? "Removed tests" : "Unfair tests"), wholeTable(chain.removed_tests)] : null,
     chain.scores.length ? [html("h3", {}, "Scores"), wholeTable(chain.scores)] : null,
     html("h3", {}, "Verdicts"), verdicts(chain),
     diff("PR1's patch", chain.patch, true), diff("PR1's test patch", chain.test_patch, false),

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::testbed::sandbox::Exit;
@@ -78,6 +80,19 @@ pub struct TestResult {
     pub message: String,
 }
 
+impl TestResult {
+    /// Whether its message starts as `other` does. The SQL macro `gist` has the same rule.
+    pub fn fails_like(&self, other: Option<&str>) -> bool {
+        static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+").expect("the pattern is valid")
+        });
+        let gist = |message: &str| {
+            VARYING.replace_all(message.lines().next().unwrap_or_default(), "").into_owned()
+        };
+        self.outcome > TestOutcome::NotRun && other.is_some_and(|other| gist(other) == gist(&self.message))
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CollectionError {
     pub file: String,
@@ -96,6 +111,16 @@ impl Report {
     /// The report of a state that never reached its tests.
     pub fn without_tests(state_status: StateStatus, detail: String) -> Self {
         Self { state_status, detail, ..Self::default() }
+    }
+
+    /// A state that did not run to its end has no results.
+    pub fn result(&self, test_id: &str) -> Option<&TestResult> {
+        let at = self.tests.binary_search_by(|test| test.test_id.as_str().cmp(test_id)).ok()?;
+        (self.state_status == StateStatus::Ran).then(|| &self.tests[at])
+    }
+
+    pub fn passed(&self, test_id: &str) -> bool {
+        self.result(test_id).is_some_and(|test| test.outcome == TestOutcome::Passed)
     }
 
     /// Orders the tests by id, and keeps the worst of those that share one.

@@ -19,11 +19,12 @@ use anyhow::{Context, Result, bail};
 use git2::Repository;
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use self::diff::diff;
+pub use self::diff::{diff, diff_files};
 pub use self::files::{File, Files, is_safe};
 use self::guard::Guard;
 pub use self::guard::is_runner_configuration;
 pub use self::patch::render as render_patch;
+pub use self::transplant::merge_path;
 use crate::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
@@ -99,9 +100,12 @@ impl std::fmt::Display for Conflict {
 
 impl std::error::Error for Conflict {}
 
-fn unappliable(reason: &'static str, error: anyhow::Error) -> Result<Built> {
+/// A tree, or the reason and detail of [`Built::Unappliable`].
+type Composed = Result<(Files, Vec<String>), (&'static str, String)>;
+
+fn unappliable(reason: &'static str, error: anyhow::Error) -> Result<Composed> {
     match error.is::<Conflict>() {
-        true => Ok(Built::Unappliable { reason, detail: format!("{error:#}") }),
+        true => Ok(Err((reason, format!("{error:#}")))),
         false => Err(error),
     }
 }
@@ -109,7 +113,19 @@ fn unappliable(reason: &'static str, error: anyhow::Error) -> Result<Built> {
 /// Writes the tree to `dest`, which must be absent or empty. The clone is only read.
 pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
     let repo = open(clone_path)?;
-    let commit = |sha: &str| Files::of_commit(&repo, sha);
+    let (files, restored) = match compose(&repo, spec)? {
+        Ok(composed) => composed,
+        Err((reason, detail)) => return Ok(Built::Unappliable { reason, detail }),
+    };
+    let skipped_files = files.write(&repo, dest)?;
+    let is_written = |path: &&String| files.contains(path) && dest.join(path).exists();
+    let test_files = spec.test_files.iter().filter(is_written).cloned().collect();
+    Ok(Built::Ready(Checkout { test_files, skipped_files, restored }))
+}
+
+/// The tree in memory, and the paths at which the patch was overruled.
+pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
+    let commit = |sha: &str| Files::of_commit(repo, sha);
     let source = commit(&spec.source_sha)?;
     let reference = spec.restore_sha.as_deref().map(commit).transpose()?;
     let guard = Guard::new(&source, reference.as_ref().unwrap_or(&source));
@@ -117,23 +133,23 @@ pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
     let mut files = source.clone();
     let mut restored = Vec::new();
     if let Some(text) = &spec.patch {
-        match patch::apply(&repo, &mut files, text, &|path| guard.protects(path)) {
+        match patch::apply(repo, &mut files, text, &|path| guard.protects(path)) {
             Ok(ignored) => restored = ignored,
             Err(error) => return unappliable("patch_does_not_apply", error),
         }
     }
     if let (Some(base), Some(head)) = (&spec.transplant_base_sha, &spec.transplant_head_sha)
-        && let Err(error) = transplant::apply(&repo, &mut files, &commit(base)?, &commit(head)?)
+        && let Err(error) = transplant::apply(repo, &mut files, &commit(base)?, &commit(head)?)
     {
         return unappliable("transplant_does_not_apply", error);
     }
-    guard.restore(&repo, &mut files)?;
+    guard.restore(repo, &mut files)?;
 
     if let Some(sha) = &spec.overlay_sha {
         match (spec.overlay_form.as_deref(), &spec.overlay_base_sha) {
             (None | Some("files"), _) => overlay::whole_files(&mut files, &source, &commit(sha)?),
             (Some("hunks"), Some(base)) => {
-                overlay::hunks(&repo, &mut files, &commit(base)?, &commit(sha)?)?;
+                overlay::hunks(repo, &mut files, &commit(base)?, &commit(sha)?)?;
             }
             (Some(form), _) => {
                 bail!("overlay_form is `{form}`; use `files`, or `hunks` with overlay_base_sha")
@@ -142,13 +158,9 @@ pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
     }
 
     cases::narrow(&mut files, &spec.test_files);
-
-    let skipped_files = files.write(&repo, dest)?;
-    let is_written = |path: &&String| files.contains(path) && dest.join(path).exists();
-    let test_files = spec.test_files.iter().filter(is_written).cloned().collect();
-    Ok(Built::Ready(Checkout { test_files, skipped_files, restored }))
+    Ok(Ok((files, restored)))
 }
 
-fn open(clone_path: &Path) -> Result<Repository> {
+pub fn open(clone_path: &Path) -> Result<Repository> {
     Repository::open(clone_path).with_context(|| format!("opening {}", clone_path.display()))
 }

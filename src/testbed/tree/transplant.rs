@@ -41,8 +41,8 @@ fn is_inert(path: &str, file: Option<&File>) -> bool {
         || file.is_some_and(|file| file.mode == SUBMODULE)
 }
 
-/// Returns whether it merged.
-fn merge_path(
+/// Merges the change of one file from `base` to `theirs`, and returns whether it merged.
+pub fn merge_path(
     repo: &Repository,
     files: &mut Files,
     base: &Files,

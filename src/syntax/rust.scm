@@ -1,0 +1,12 @@
+(function_item name: (_) @name) @function
+(function_signature_item name: (_) @name) @function
+(macro_definition name: (_) @name) @function
+(struct_item name: (_) @name) @type
+(enum_item name: (_) @name) @type
+(trait_item name: (_) @name) @type
+(type_item name: (_) @name) @type
+(impl_item type: (_) @name) @extension
+(field_declaration name: (_) @name) @attribute
+(enum_variant name: (_) @name) @attribute
+(const_item name: (_) @name) @variable
+(static_item name: (_) @name) @variable
