@@ -69,10 +69,15 @@ max(CASE WHEN state = {{ state }} THEN outcome END)
 coalesce({{ outcome | safe }}, 'missing') NOT IN ('passed', 'not_run')
 {%- endmacro %}
 
-{# What two runs of one failure have in common. Addresses and temporary files differ from run to run,
-   and places in a file from commit to commit. #}
+{# What two runs of one failure have in common: the first line, unless it is only a heading. Stacks,
+   addresses and temporary files differ from run to run, and places in a file from commit to commit. #}
 {% macro gist(message) -%}
-regexp_replace(split_part({{ message | safe }}, chr(10), 1), '0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+', '', 'g')
+regexp_replace(
+  CASE
+    WHEN regexp_like({{ message | safe }}, '^[^\n]*(:[ \t]*\n|expect\(|--- FAIL)') THEN {{ message | safe }}
+    ELSE split_part({{ message | safe }}, chr(10), 1)
+  END,
+  '\n\s+at .*|\(\d+\) panicked|0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+', '', 'g')
 {%- endmacro %}
 
 {% macro tests_where(condition) -%}

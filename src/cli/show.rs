@@ -231,7 +231,8 @@ impl Chain<'_> {
         }
         let removed = row["removed_tests"].as_array().map_or(&[][..], Vec::as_slice);
         let shown = removed.iter().take(if all { usize::MAX } else { MATRIX_ROWS });
-        let line = |test: &Value| ["reason", "test_set", "test_id"].map(|key| text(&test[key])).into();
+        let line =
+            |test: &Value| ["reason", "test_set", "test_id"].map(|key| text(&test[key])).into();
         let listed: Vec<Vec<String>> = shown.map(line).collect();
         let mut shown = section("Graded on", &lines) + &section("Removed tests", &listed);
         if listed.len() < removed.len() {
@@ -345,7 +346,8 @@ impl Chain<'_> {
 
 fn title(name: &str, job: &Value) -> String {
     let notes = [
-        (["transplant", "reworded"].contains(&name) && job["tests_from"] == "pr1").then(|| "PR1's tests".to_owned()),
+        (["transplant", "reworded"].contains(&name) && job["tests_from"] == "pr1")
+            .then(|| "PR1's tests".to_owned()),
         (job["form"] == "hunks").then(|| "hunks".to_owned()),
         job["attempt_number"]
             .as_i64()

@@ -73,7 +73,11 @@ fn not_passed<'a>(report: &Report, wanted: &'a [String]) -> Vec<&'a String> {
 fn health(report: &Report, control_tests: &[String]) -> Result<(), String> {
     let cause = match not_passed(report, control_tests)[..] {
         _ if report.state_status != StateStatus::Ran => {
-            format!("{}: {}", json!(report.state_status).as_str().unwrap_or_default(), report.detail)
+            format!(
+                "{}: {}",
+                json!(report.state_status).as_str().unwrap_or_default(),
+                report.detail
+            )
         }
         [] => return Ok(()),
         ref all @ [first, ..] => format!("{} test(s) fail, such as {first}", all.len()),
@@ -106,7 +110,12 @@ impl Grade {
     }
 
     /// Runs the human's commit, and gives the tests to leave alone that it fails.
-    fn run_control<'a>(&self, row: &Row, control: &'a Control, context: &Context) -> Result<Vec<&'a String>> {
+    fn run_control<'a>(
+        &self,
+        row: &Row,
+        control: &'a Control,
+        context: &Context,
+    ) -> Result<Vec<&'a String>> {
         let mut plain = row.clone();
         plain.retain(|name, _| !PATCH_COLUMNS.contains(&name.as_str()));
         plain.insert("source_sha".into(), control.restore_sha.clone().into());

@@ -66,7 +66,8 @@ impl Search for LocateCause {
                 trials.set(trials.get() + 1);
                 let (source_sha, overlay_form) = (commit.to_string(), Some(form.to_owned()));
                 let report = prober.test(&TreeSpec { source_sha, overlay_form, ..spec.clone() })?;
-                let ran = || input.failures.iter().filter_map(|f| Some((f, report.result(&f.test_id)?)));
+                let ran =
+                    || input.failures.iter().filter_map(|f| Some((f, report.result(&f.test_id)?)));
                 if input.failures.iter().any(|failure| report.passed(&failure.test_id)) {
                     return Ok(Verdict::Passes);
                 } else if ran().any(|(failure, now)| now.fails_like(failure.message.as_deref())) {
@@ -94,12 +95,18 @@ struct History<'a> {
 
 impl History<'_> {
     /// The commit, and `regression` if the tests passed before it or else `first_failure`.
-    fn locate(&self, suspects: &[Suspect], mut failing: Oid) -> Result<Option<(Oid, &'static str)>> {
+    fn locate(
+        &self,
+        suspects: &[Suspect],
+        mut failing: Oid,
+    ) -> Result<Option<(Oid, &'static str)>> {
         // The cause is no later than `failing`, and later than every commit of `earlier`.
         let mut earlier: Vec<Oid> = Vec::new();
         for suspect in suspects {
-            let (base, head) = (Oid::from_str(&suspect.base_sha)?, Oid::from_str(&suspect.head_sha)?);
-            if !self.precedes(head, failing) || earlier.iter().any(|&one| self.precedes(head, one)) {
+            let (base, head) =
+                (Oid::from_str(&suspect.base_sha)?, Oid::from_str(&suspect.head_sha)?);
+            if !self.precedes(head, failing) || earlier.iter().any(|&one| self.precedes(head, one))
+            {
                 continue;
             }
             match if head == failing { Verdict::FailsAlike } else { (self.test)(head)? } {
@@ -151,7 +158,12 @@ impl History<'_> {
     }
 
     /// `from`, and at most `most` of its first parents while they are `wanted`.
-    fn first_parents(&self, from: Oid, wanted: impl Fn(Oid) -> bool, most: usize) -> Result<Vec<Oid>> {
+    fn first_parents(
+        &self,
+        from: Oid,
+        wanted: impl Fn(Oid) -> bool,
+        most: usize,
+    ) -> Result<Vec<Oid>> {
         let mut walk = self.repo.revwalk()?;
         walk.push(from)?;
         walk.simplify_first_parent()?;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use git2::Repository;
 
+use crate::layout;
 use crate::syntax::Source;
 use crate::syntax::merge::differences;
 use crate::testbed::tree::{File, Files};
@@ -41,6 +42,11 @@ impl ChangedFile {
             changed.push(Self { is_new: !base.contains(&path), path, old, new, added });
         }
         Ok(changed)
+    }
+
+    /// The file's name up to its first dot, by which it is imported.
+    pub fn stem(&self) -> &str {
+        layout::file_name(&self.path).split('.').next().unwrap_or_default()
     }
 
     pub fn parse(&self) -> Option<Source> {

@@ -29,7 +29,7 @@ struct Input {
 }
 
 impl Search for GraftFix {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const REQUIRED: &[&str] = &["transplant_base_sha", "transplant_head_sha", "wanted"];
 
     fn output() -> Vec<Field> {
@@ -43,12 +43,13 @@ impl Search for GraftFix {
         // The plain merge has been tested already.
         let plain = tree::compose(repo, &TreeSpec { overlay_sha: None, ..spec.clone() })?.ok();
         let plain = plain.map(|(files, _)| tree::diff_files(repo, &ours, &files)).transpose()?;
-        let (base, head) = (commit(spec.transplant_base_sha.take())?, commit(spec.transplant_head_sha.take())?);
+        let (base, head) =
+            (commit(spec.transplant_base_sha.take())?, commit(spec.transplant_head_sha.take())?);
         let fix = Fix::read(repo, &ours, &base, &head)?;
         let graft = fix.place(repo, &ours, &base)?;
 
         let mut seen: Vec<String> = plain.into_iter().chain([String::new()]).collect();
-        let mut trials = 0;
+        let (untried, mut trials) = (seen.len(), 0);
         for chosen in graft.choices() {
             let Some(files) = graft.tree(&chosen) else { continue };
             let patch = tree::diff_files(repo, &ours, &files)?;
@@ -60,15 +61,18 @@ impl Search for GraftFix {
             if input.wanted.iter().any(|test| report.passed(test)) {
                 let is_whole = graft.is_complete && chosen.len() == graft.hunks.len();
                 let origin = if is_whole { "syntax_tree" } else { "needed_hunks" };
-                return Outcome::done(&json!({ "patch": patch, "origin": origin, "trials": trials }));
+                return Outcome::done(
+                    &json!({ "patch": patch, "origin": origin, "trials": trials }),
+                );
             }
+            seen.push(patch);
             if trials == MAX_TRIALS {
                 break;
             }
-            seen.push(patch);
         }
         let reason = if trials == 0 { "nothing_to_try" } else { "tests_still_fail" };
-        Outcome::rejected(reason, &json!({ "trials": trials }))
+        // The first try is where a person who ports the fix would start.
+        Outcome::rejected(reason, &json!({ "patch": seen.get(untried), "trials": trials }))
     }
 }
 
@@ -124,7 +128,8 @@ impl Fix {
     }
 
     fn place(&self, repo: &Repository, ours: &Files, base: &Files) -> Result<Graft<'_>> {
-        let changes = self.code.iter().map(|(_, before, after)| Change::new(before, after)).collect();
+        let changes =
+            self.code.iter().map(|(_, before, after)| Change::new(before, after)).collect();
         let (rest, targets, hunks) = (&self.rest, BTreeMap::new(), Vec::new());
         let mut graft = Graft { rest, changes, targets, hunks, is_complete: true };
         // Code that has moved since came from a file that has changed since.
@@ -156,14 +161,18 @@ impl Graft<'_> {
         let scope = change.scope_name(hunk);
         let mut others: Vec<&str> = others.iter().map(String::as_str).collect();
         others.sort_by_key(|other| layout::file_name(other) != layout::file_name(path));
-        others.retain(|other| scope.is_some() || layout::file_name(other) == layout::file_name(path) && !ours.contains(path));
+        others.retain(|other| {
+            scope.is_some()
+                || layout::file_name(other) == layout::file_name(path) && !ours.contains(path)
+        });
         let scoped = [path].into_iter().chain(others).map(|other| (other, scope.is_some()));
         for (target, needs_scope) in scoped.chain([(path, false)]) {
             let Some(text) = text_of(repo, ours.get(target))? else { continue };
             if needs_scope && !scope.is_some_and(|name| holds(&text, name)) {
                 continue;
             }
-            let Some(source) = self.targets.remove(target).or_else(|| Source::parse(target, text)) else {
+            let Some(source) = self.targets.remove(target).or_else(|| Source::parse(target, text))
+            else {
                 continue;
             };
             let version = Version::of(&source);

@@ -12,7 +12,6 @@ use super::change::ChangedFile;
 use super::inventions::{Solution, SolutionFile};
 use super::mentions::{Mentions, is_coined};
 use super::notes;
-use crate::layout;
 use crate::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
 use crate::syntax::{Definition, Kind, Language, holds};
 use crate::table::column::{Field, text, text_list};
@@ -52,7 +51,7 @@ struct Description {
 
 impl Operator for DescribeChange {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        "4".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -125,7 +124,15 @@ impl Interface<'_> {
     /// The new names that the tests use or the author states, and the signatures that they need.
     fn names(&self, file: &SolutionFile) -> Vec<String> {
         let mut needed = self.solution.names(file, self.tests);
-        needed.retain(|one| one.is_public && (one.owner.is_empty() || !self.solution.has_moved(one)));
+        needed.retain(|one| {
+            one.is_public && (one.owner.is_empty() || !self.solution.has_moved(file, one))
+        });
+        let is_hidden = file.change.is_new
+            && file.change.stem().starts_with('_')
+            && !file.change.stem().ends_with("__");
+        if is_hidden && file.definitions.iter().all(|one| self.exporters(one, file).is_empty()) {
+            return Vec::new();
+        }
         needed.extend(file.new_definitions().filter(|one| {
             let is_code = is_coined(&one.name) || self.stated.contains(&format!("`{}", one.name));
             is_code && holds(self.stated, &one.name) && !self.solution.knows(&one.name)
@@ -134,14 +141,18 @@ impl Interface<'_> {
         let new: Vec<&Definition> = file.new_definitions().collect();
         let has_new_signature = |one: &Definition| {
             let name = one.qualified_name();
-            let mut gained = new.iter().filter(|new| new.kind == Kind::Parameter && new.owner == name);
+            let mut gained =
+                new.iter().filter(|new| new.kind == Kind::Parameter && new.owner == name);
             let old = || file.old_definitions.iter().filter(|old| old.qualified_name() == name);
             let is_constructor = ["__init__", "constructor"].contains(&one.name.as_str());
-            let is_called = self.tests.has_name(if is_constructor { &one.owner } else { &one.name });
+            let is_called =
+                self.tests.has_name(if is_constructor { &one.owner } else { &one.name });
             let commas = |one: &Definition| one.signature.matches(',').count();
             match file.source.language {
                 Language::Python => gained.any(|parameter| is_called || is_needed(parameter)),
-                Language::Go | Language::Rust => is_called && old().all(|old| old.signature != one.signature),
+                Language::Go | Language::Rust => {
+                    is_called && old().all(|old| old.signature != one.signature)
+                }
                 _ => is_called && old().all(|old| commas(old) < commas(one)),
             }
         };
@@ -163,26 +174,38 @@ impl Interface<'_> {
         if !definition.owner.is_empty() {
             return format!("{shown}, in {}", code(&definition.owner));
         }
-        let exporters = self.solution.files.iter().map(|other| &other.change).filter(|other| {
-            let stem = layout::file_name(&other.path).split('.').next().unwrap_or_default();
+        let exporters = self.exporters(definition, file).into_iter();
+        exporters.fold(shown, |shown, path| format!("{shown}, exported by {}", code(path)))
+    }
+
+    /// The other files that offer a top-level name as their package's.
+    fn exporters(&self, definition: &Definition, file: &SolutionFile) -> Vec<&str> {
+        let others = self.solution.files.iter().map(|other| &other.change).filter(|other| {
             other.path != file.change.path
-                && ["__init__", "index", "mod", "lib"].contains(&stem)
+                && ["__init__", "index", "mod", "lib"].contains(&other.stem())
                 && other.added_texts().any(|text| holds(text, &definition.name))
         });
-        exporters.fold(shown, |shown, other| format!("{shown}, exported by {}", code(&other.path)))
+        others.map(|other| other.path.as_str()).collect()
     }
 
     /// The kinds of error or warning that the code newly gives and the tests name.
     fn errors(&self, file: &SolutionFile) -> Vec<String> {
-        let added = file.source.identifiers().filter(|name| file.change.is_added(name.start_byte()));
+        let added =
+            file.source.identifiers().filter(|name| file.change.is_added(name.start_byte()));
         let errors = added.filter_map(|node| {
             let name = file.source.text_of(node);
             let is_kind = ["Error", "Exception", "Warning"].iter().any(|end| {
-                name.len() > end.len() && name.ends_with(end) && name.starts_with(char::is_uppercase)
+                name.len() > end.len()
+                    && name.ends_with(end)
+                    && name.starts_with(char::is_uppercase)
             });
-            (is_kind && self.tests.has_name(name) && file.source.is_in_complaint(node)).then_some(())?;
+            (is_kind && self.tests.has_name(name) && file.source.is_in_complaint(node))
+                .then_some(())?;
             let old = |owner: &Definition| {
-                let old = file.old_definitions.iter().find(|old| old.qualified_name() == owner.qualified_name());
+                let old = file
+                    .old_definitions
+                    .iter()
+                    .find(|old| old.qualified_name() == owner.qualified_name());
                 old.is_some_and(|old| holds(&file.change.old[old.bytes.clone()], name))
             };
             let owner = file.owner_of(node.start_byte());
@@ -193,10 +216,11 @@ impl Interface<'_> {
 
     fn texts(&self, file: &SolutionFile) -> Vec<String> {
         let phrases = self.solution.phrases(file, self.tests).into_iter();
-        let entries = phrases.filter(|phrase| phrase.spelling.len() <= LONGEST_TEXT).map(|phrase| {
-            let spelling = phrase.spelling.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-            format!("the text {}{}", code(&spelling), within(file.owner_of(phrase.bytes.start)))
-        });
+        let entries =
+            phrases.filter(|phrase| phrase.spelling.len() <= LONGEST_TEXT).map(|phrase| {
+                let spelling = phrase.spelling.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+                format!("the text {}{}", code(&spelling), within(file.owner_of(phrase.bytes.start)))
+            });
         entries.collect()
     }
 }
@@ -214,19 +238,20 @@ fn code(text: &str) -> String {
 
 fn components(file: &SolutionFile) -> Vec<String> {
     let is_touched = |one: &&Definition| {
-        let overlaps = |new: &std::ops::Range<usize>| new.start < one.bytes.end && one.bytes.start < new.end;
+        let overlaps =
+            |new: &std::ops::Range<usize>| new.start < one.bytes.end && one.bytes.start < new.end;
         !one.signature.is_empty() && file.change.added.iter().any(overlaps)
     };
-    let stem = layout::file_name(&file.change.path).split('.').next();
     let names = file.definitions.iter().filter(is_touched).map(|one| one.name.as_str());
-    names.chain(stem).map(str::to_lowercase).collect()
+    names.chain([file.change.stem()]).map(str::to_lowercase).collect()
 }
 
 /// A number under 10, or a power of it, is in many a test by chance.
 fn expected_numbers(file: &SolutionFile, tests: &Mentions) -> Vec<String> {
     let added = file.source.numbers().filter(|node| file.change.is_added(node.start_byte()));
     let telling = added.map(|node| file.source.text_of(node)).filter(|number| {
-        let is_round = number.trim_end_matches(['0', '.', '_']).trim_start_matches(['0', '.']) == "1";
+        let is_round =
+            number.trim_end_matches(['0', '.', '_']).trim_start_matches(['0', '.']) == "1";
         number.trim_end_matches(".0").len() > 1
             && !is_round
             && tests.numbers.contains(*number)

@@ -73,9 +73,16 @@ impl Solution {
         holds(&self.known, text)
     }
 
-    /// Whether another of the changed files had it.
-    pub fn has_moved(&self, definition: &Definition) -> bool {
-        self.defined.contains(&definition.qualified_name())
+    /// Whether another file had it, or the function or type that it belongs to, at the start.
+    pub fn has_moved(&self, file: &SolutionFile, definition: &Definition) -> bool {
+        let name = definition.qualified_name();
+        let outermost = name.split('.').next().unwrap_or_default();
+        // A copy leaves its original in a file that has not changed.
+        let is_copied = file.new_definitions().any(|one| {
+            let head = one.signature.split_inclusive(['(', ':', '<']).next().unwrap_or_default();
+            one.owner.is_empty() && one.name == outermost && file.change.is_new && self.knows(head)
+        });
+        is_copied || self.defined.contains(&name)
     }
 
     /// The definitions that `file` did not have and that the tests may use.
@@ -83,6 +90,12 @@ impl Solution {
         let is_used = |one: &&Definition| match one.kind {
             Kind::Extension => false,
             Kind::Option => tests.has_key(&one.name) && !self.knows(&one.name),
+            Kind::Parameter => {
+                let function = one.owner.trim_end_matches(".__init__").rsplit('.').next();
+                let is_called = function.is_some_and(|name| tests.has_name(name));
+                tests.has_name(&one.name) && !self.knows(&one.name)
+                    || tests.has_key(&one.name) && is_called
+            }
             Kind::Key => tests.has_name(&one.name) && !self.knows(&one.name),
             _ => tests.has_name(&one.name),
         };
@@ -91,7 +104,7 @@ impl Solution {
 
     /// The name by which a new file is imported, if the tests hold it and the start does not.
     pub fn module<'a>(&self, file: &'a SolutionFile, tests: &Mentions) -> Option<&'a str> {
-        let stem = layout::file_name(&file.change.path).split('.').next()?;
+        let stem = file.change.stem();
         let is_imported_by_name = file.source.language != Language::Go
             && !["__init__", "__main__", "index", "mod", "lib", "main"].contains(&stem);
         let is_used = words(stem).all(|word| tests.has_name(word));
@@ -126,15 +139,17 @@ impl SolutionFile {
         self.definitions.iter().filter(move |one| {
             let is_special = one.name.starts_with("__") && one.name.ends_with("__")
                 || ["self", "cls", "constructor", "_"].contains(&one.name.as_str());
-            !is_special && self.change.is_added(one.bytes.start) && seen.insert(one.qualified_name())
+            !is_special
+                && self.change.is_added(one.bytes.start)
+                && seen.insert(one.qualified_name())
         })
     }
 
     /// The innermost public function or type around `byte`.
     pub fn owner_of(&self, byte: usize) -> Option<&Definition> {
-        self.definitions.iter().rfind(|one| {
-            one.is_public && !one.signature.is_empty() && one.bytes.contains(&byte)
-        })
+        self.definitions
+            .iter()
+            .rfind(|one| one.is_public && !one.signature.is_empty() && one.bytes.contains(&byte))
     }
 }
 

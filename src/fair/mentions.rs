@@ -11,7 +11,7 @@ const SHORTEST_QUOTE: usize = 4;
 #[derive(Default)]
 pub struct Mentions {
     names: HashSet<String>,
-    /// The keys of the objects that the tests make.
+    /// The keys of the objects that the tests make, and the arguments that they name.
     keys: HashSet<String>,
     /// Each string and each line of a fixture, as its words in lower case.
     texts: BTreeSet<String>,
@@ -36,6 +36,10 @@ impl Mentions {
         self.numbers.extend(numbers.filter(|node| source.is_in_assertion(*node)).map(text));
         let keys = source.definitions().into_iter().filter(|one| one.kind == Kind::Key);
         self.keys.extend(keys.filter(|key| file.is_added(key.bytes.start)).map(|key| key.name));
+        let named = source.nodes().filter(|node| node.kind() == "keyword_argument");
+        self.keys.extend(
+            named.filter_map(|node| node.child_by_field_name("name")).filter(is_added).map(text),
+        );
         for literal in source.literals() {
             let bytes = literal.node.byte_range();
             if !file.added.iter().any(|new| new.start < bytes.end && bytes.start < new.end) {
@@ -85,9 +89,10 @@ fn plain(text: &str) -> String {
 
 /// Whether `text` is one name of several words, or a flag: no standard spells those for everyone.
 pub fn is_coined(text: &str) -> bool {
-    let has_hump = text.as_bytes().windows(2).any(|pair| {
-        pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
-    });
+    let has_hump = text
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
     let is_snake = text.trim_matches('_').contains('_') && text.contains(char::is_lowercase);
     let is_one_name = words(text).eq([text]);
     is_one_name && (has_hump || is_snake) || text.starts_with("--") && !text.contains(' ')

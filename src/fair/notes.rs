@@ -32,9 +32,9 @@ pub fn is_prose(path: &str) -> bool {
     let is_upkeep = ["authors", "contribut", "license", "credits", "thanks", "require", "agents"]
         .iter()
         .any(|word| name.contains(word));
-    let is_text = name.rsplit_once('.').is_none_or(|(_, extension)| {
-        ["md", "mdx", "rst", "adoc", "txt"].contains(&extension)
-    });
+    let is_text = name
+        .rsplit_once('.')
+        .is_none_or(|(_, extension)| ["md", "mdx", "rst", "adoc", "txt"].contains(&extension));
     !is_upkeep
         && !path.starts_with(".github/")
         && (is_changelog(path) || layout::is_documentation(path) && is_text)
@@ -65,6 +65,19 @@ fn was_there(text: &str, old: &str) -> bool {
     let words: Vec<&str> = text.split_whitespace().collect();
     let runs = words.windows(5).map(|run| run.join(" "));
     2 * runs.filter(|run| old.contains(run)).count() > words.len().saturating_sub(4)
+}
+
+/// Whether the old text has this line but for a word, as when a typo is mended.
+fn is_retouched(line: &str, old: &str) -> bool {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let is_alike = |other: &str| {
+        let others: Vec<&str> = other.split_whitespace().collect();
+        let mut differing = words.iter().zip(&others).filter(|(a, b)| a != b);
+        others.len() == words.len()
+            && differing.next().is_none_or(|(a, b)| strsim::levenshtein(a, b) <= 2 && a.len() > 4)
+            && differing.next().is_none()
+    };
+    old.lines().filter(|other| other.trim().len().abs_diff(line.trim().len()) <= 2).any(is_alike)
 }
 
 /// The paragraphs that a change adds to or alters in its public docstrings, then in its manual.
@@ -102,13 +115,16 @@ fn new_paragraphs(file: &ChangedFile, bytes: Range<usize>) -> String {
     let lines: Vec<(bool, &str)> = (file.new[bytes].split_inclusive('\n'))
         .map(|line| {
             start += line.len();
-            (file.is_added(start - 1) && !file.old.contains(line.trim()), line)
+            (file.is_added(start - 1) && !is_retouched(line, &file.old), line)
         })
         .collect();
-    let is_blank = |line: &(bool, &str)| line.1.trim_matches([' ', '\t', '\r', '\n', '*', '/']).is_empty();
+    let is_blank =
+        |line: &(bool, &str)| line.1.trim_matches([' ', '\t', '\r', '\n', '*', '/']).is_empty();
     let mut paragraphs = Vec::new();
     for paragraph in lines.split(is_blank).filter(|lines| lines.iter().any(|line| line.0)) {
-        let is_whole = paragraph.len() <= 6 || file.is_new || paragraph.iter().any(|line| line.1.contains("```"));
+        let is_whole = paragraph.len() <= 6
+            || file.is_new
+            || paragraph.iter().any(|line| line.1.contains("```"));
         let shown = paragraph.iter().filter(|(is_added, _)| is_whole || *is_added);
         paragraphs.push(shown.map(|(_, line)| line.trim_end()).collect::<Vec<_>>().join("\n"));
     }
@@ -120,5 +136,8 @@ fn dedented(text: &str) -> String {
     let indents = text.lines().map(|line| (line.len(), line.trim_start_matches(' ').len()));
     let indents = indents.filter(|&(_, rest)| rest > 0).map(|(all, rest)| all - rest);
     let margin = " ".repeat(indents.filter(|&indent| indent > 0).min().unwrap_or(0));
-    text.lines().map(|line| line.strip_prefix(&margin).unwrap_or(line)).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| line.strip_prefix(&margin).unwrap_or(line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -43,7 +43,7 @@ struct Input {
 
 impl Operator for Reword {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        "3".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -56,7 +56,7 @@ impl Operator for Reword {
     }
 
     fn output(&self) -> Vec<Field> {
-        vec![text("reworded_patch"), text_list("reworded"), text_list("unstated_names")]
+        vec![text("reworded_patch"), text_list("reworded"), text_list("unstated_methods")]
     }
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
@@ -70,7 +70,8 @@ impl Operator for Reword {
         let head = Files::of_commit(&repo, &spec.source_sha)?;
         let solution = Solution::new(&repo, &start, &files)?;
         let tests = input.mentions(&repo, &start, &head)?;
-        let rewording = Rewording::plan(&solution, &tests, input.interface.as_deref().unwrap_or(""));
+        let rewording =
+            Rewording::plan(&solution, &tests, input.interface.as_deref().unwrap_or(""));
         let mut reworded = BTreeSet::new();
         for file in &solution.files {
             let edits = rewording.edits(file);
@@ -87,7 +88,7 @@ impl Operator for Reword {
         Outcome::done(&json!({
             "reworded_patch": patch.transpose()?,
             "reworded": reworded,
-            "unstated_names": rewording.unstated,
+            "unstated_methods": rewording.unstated,
         }))
     }
 }
@@ -105,7 +106,9 @@ impl Input {
         let own = ChangedFile::all(repo, start, head, |path| early.is_test_side(path))?;
         let mut mentions = Mentions::default();
         own.iter().for_each(|file| mentions.add(file));
-        ChangedFile::all(repo, start, &fixed, is_held_out)?.iter().for_each(|file| mentions.add(file));
+        ChangedFile::all(repo, start, &fixed, is_held_out)?
+            .iter()
+            .for_each(|file| mentions.add(file));
         Ok(mentions)
     }
 }
@@ -114,7 +117,7 @@ struct Rewording<'a> {
     solution: &'a Solution,
     tests: &'a Mentions,
     interface: &'a str,
-    /// New names that the interface leaves out, whether or not they can be changed safely.
+    /// New methods that the interface leaves out, and that cannot be told from others of their name.
     unstated: BTreeSet<&'a str>,
     /// Names that the start has nowhere, so that every use is of the new thing.
     coined: BTreeSet<&'a str>,
@@ -134,16 +137,17 @@ impl<'a> Rewording<'a> {
             coined.extend(phrases.filter(|text| is_coined(text)).filter(is_open));
             for definition in solution.names(file, tests) {
                 let name = definition.name.as_str();
-                if !is_open(&name) || solution.has_moved(definition) {
+                if !is_open(&name) || solution.has_moved(file, definition) {
                     continue;
                 }
-                unstated.insert(name);
                 // A known name on another type may be one that callers or a base class decide.
                 let is_member = !definition.owner.is_empty() || definition.kind == Kind::Attribute;
                 if !solution.knows(name) {
                     coined.insert(name);
                 } else if !is_member || definition.kind == Kind::Parameter {
                     reused.push((file, definition));
+                } else if definition.is_public && definition.kind == Kind::Function {
+                    unstated.insert(name);
                 }
             }
         }
@@ -184,7 +188,8 @@ impl<'a> Rewording<'a> {
         let is_field = |field: &str| {
             node.parent().and_then(|outer| outer.child_by_field_name(field)) == Some(node)
         };
-        let is_keyword = || is_field("name") && node.parent().is_some_and(|p| p.kind() == "keyword_argument");
+        let is_keyword =
+            || is_field("name") && node.parent().is_some_and(|p| p.kind() == "keyword_argument");
         self.reused.iter().filter(|(_, one)| one.name == name).any(|(home, one)| match one.kind {
             Kind::Parameter if is_keyword() => {
                 let function = one.owner.trim_end_matches(".__init__").rsplit('.').next();
@@ -193,7 +198,8 @@ impl<'a> Rewording<'a> {
                 callee.is_some_and(|callee| words(file.source.text_of(callee)).last() == function)
             }
             Kind::Parameter => {
-                let mut functions = home.definitions.iter().filter(|f| f.qualified_name() == one.owner);
+                let mut functions =
+                    home.definitions.iter().filter(|f| f.qualified_name() == one.owner);
                 std::ptr::eq(*home, file)
                     && functions.any(|function| function.bytes.contains(&at))
                     && !is_field("attribute")

@@ -37,7 +37,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "7".to_owned()
+        "10".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -117,7 +117,7 @@ pattern!(
 // How changelogs point to issues and thank people.
 pattern!(
     CREDIT,
-    r"(?i)[ \t]*(?:[(\[]*(?::(?:issue|pr|pull|ticket|gh\w*|bug):`[^`]*`|`#\d+\s*<[^>]*>`_+|\[#?\d+\]\([^)]*\))[)\],]*",
+    r"(?im)[ \t]*(?:https?://github\.com/\S+$|[(\[]*(?::(?:issue|pr|pull|ticket|gh\w*|bug):`[^`]*`|`#\d+\s*<[^>]*>`_+|\[#?\d+\]\([^)]*\))[)\],]*",
     r"|(?:-- |\()?(?:(?:thanks|contributed|patch|reported|by|to)\s+)*(?::user:`[^`]*`|`@?[^`<]+ <https://github.com/[\w-]+>`_+)\)?\.?",
     r"|\(?\b(?:thanks|by)(?: to)? \[?@[\w-]+\]?(?:\([^)]*\))?[^.\n]*\.?)"
 );
@@ -130,14 +130,17 @@ pattern!(
     r"|remov(?:e[sd]?|ing)|revert(?:ed|ing)?|improve[sd]?|make|pass|happy|again|entry|notes?|changes?|code|oops|wip|nits?",
     r"|typos?|lint(?:ing|er)?|typing|types?|hints?|format(?:ting)?|style|whitespace|black|ruff|mypy|flake8|pep ?8|ci",
     r"|clean ?up|tests?|docs?|docstrings?|documentation|coverage|checks?|errors?|comments?|imports?|build|pre-commit",
-    r"|changelog|changeset|readme|authors|release|merge|conflicts?|review|feedback|suggestions?|pr|chore|tweaks?|refactor",
-    r"|[\w/-]+\.(?:md|rst|txt|py|js|ts|go|rs))(?:[ :,.!?]+|$))+$"
+    r"|changelog|changeset|readme|authors|release|merge|conflicts?|review|feedback|suggestions?|pr|chore|tweaks?|refactor|mnt|tst|fmt|relint",
+    r"|\[?link\]?|[\w/-]+\.(?:md|rst|txt|py|js|ts|go|rs))(?:[ :,.!?]+|$))+$"
 );
-// The same for a short line that ends in such a word, whatever it says before.
+// So is a short line on one of these topics.
 pattern!(
     CHORE_TOPIC,
-    r"(?i)^(?:[*-] +)?(?:last attempt|fix(?:e[sd]|ing)?|address(?:ed|ing)?|add(?:ed)?|updated?|improved?)\b.{0,40}",
-    r"\b(?:coverage|(?:review )?comments|tests?|changelog|typos?)[.?]?$"
+    r"(?i)^(?:[*-] +)?(?:",
+    r"(?:\w+: )?(?:last attempt|fix(?:e[sd]|ing)?|address(?:ed|ing)?|add(?:ed|s)?|updated?|improved?|describe|comment|remove|skip)\b",
+    r".{0,30}\b(?:(?:review )?comments|tests?|test cases?)(?: for .{0,40})?\.?",
+    r"|.{0,30}\b(?:coverage|change ?log|change entry|changeset|contributors|typos?|flake8|mypy|rebase[d]?|pre-commit)\b.{0,25}",
+    r")$"
 );
 pattern!(UNFINISHED, r"\b(?:an?|the|to|of|and|or|in|on|for|with|when|that|is|are|if|by|from|not)$");
 pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
@@ -172,7 +175,8 @@ impl Change {
         let mut text = format!("{title}\n\n{body}").trim().to_owned();
         let notes = [("Release note", &self.release_note), ("Documentation", &self.documentation)];
         for (heading, note) in notes {
-            let note = self.clean(&CREDIT.replace_all(note.as_deref().unwrap_or_default(), ""), true);
+            let note =
+                self.clean(&CREDIT.replace_all(note.as_deref().unwrap_or_default(), ""), true);
             let gist = note.trim_matches(['-', '*', ' ', '.']).to_lowercase();
             if note.contains(char::is_alphabetic) && !text.to_lowercase().contains(&gist) {
                 text += &format!("\n\n## {heading}\n\n{note}");
@@ -220,7 +224,9 @@ impl Change {
         let mut seen = HashSet::new();
         let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
         // The commits of a review, such as "Fix typo", are no part of the task.
-        let is_chore = |part: &str| is_body && part.lines().all(|line| CHORE.is_match(line) || CHORE_TOPIC.is_match(line));
+        let is_chore = |part: &str| {
+            is_body && part.lines().all(|line| CHORE.is_match(line) || CHORE_TOPIC.is_match(line))
+        };
         let parts = text.trim().split("\n\n").filter(|part| !is_chore(part));
         let text = parts.filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
@@ -287,7 +293,8 @@ mod tests {
 
     fn cleaned(title: &str, body: &str) -> String {
         let (title, body) = (Some(title.to_owned()), Some(body.to_owned()));
-        Change { title, body, pr: Some(120), head_sha: SHA.to_owned(), ..Change::default() }.cleaned()
+        Change { title, body, pr: Some(120), head_sha: SHA.to_owned(), ..Change::default() }
+            .cleaned()
     }
 
     #[test]
@@ -341,7 +348,10 @@ mod tests {
         let body = "Last attempt at fixing widget coverage\n\nCoverage fix?\n\nFixing CI errors\n\n\
             Addressing time calculation comments\n\nUnit test fix\n\nMissed black format check\n\n\
             Keep the frame when the text changes\n\nFixing coverage";
-        assert_eq!(cleaned("Keep it turning", body), "Keep it turning\n\nKeep the frame when the text changes");
+        assert_eq!(
+            cleaned("Keep it turning", body),
+            "Keep it turning\n\nKeep the frame when the text changes"
+        );
     }
 
     #[test]
@@ -355,7 +365,11 @@ mod tests {
             "- Sizes take ``kB``. -- by :user:`someone`.",
             "- Sizes take ``kB``. ([#120](https://github.com/o/n/pull/120)) Thanks @someone!",
         ] {
-            assert_eq!(with(note), "Parse sizes\n\n## Release note\n\n- Sizes take ``kB``.", "{note}");
+            assert_eq!(
+                with(note),
+                "Parse sizes\n\n## Release note\n\n- Sizes take ``kB``.",
+                "{note}"
+            );
         }
         assert_eq!(with("- Parse sizes (#120)."), "Parse sizes");
     }

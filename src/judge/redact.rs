@@ -50,8 +50,12 @@ impl Operator for Redact {
         let input: Input = from_row(row)?;
         let passages: Vec<&str> = input.passages.iter().flatten().map(String::as_str).collect();
         match redacted(&input.statement, &passages) {
-            rest if rest == input.statement.trim() => Outcome::rejected("passage_not_found", &json!({})),
-            rest if !rest.contains(char::is_alphanumeric) => Outcome::rejected("nothing_left", &json!({})),
+            rest if rest == input.statement.trim() => {
+                Outcome::rejected("passage_not_found", &json!({}))
+            }
+            rest if !rest.contains(char::is_alphanumeric) => {
+                Outcome::rejected("nothing_left", &json!({}))
+            }
             rest => Outcome::done(&json!({ "statement": rest })),
         }
     }
@@ -61,7 +65,8 @@ fn redacted(statement: &str, passages: &[&str]) -> String {
     let mut leaks = Vec::new();
     for passage in passages {
         // A judge's quote has its line breaks taken out.
-        let pattern = passage.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
+        let pattern =
+            passage.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
         let Ok(pattern) = Regex::new(&pattern) else { continue };
         let is_whole = |found: &regex::Match| {
             let start = statement.floor_char_boundary(found.start().saturating_sub(1));
@@ -71,7 +76,8 @@ fn redacted(statement: &str, passages: &[&str]) -> String {
     }
     let kept = SENTENCE.find_iter(statement).map(|sentence| {
         let text = sentence.as_str();
-        let leaks = leaks.iter().any(|leak| leak.start < sentence.end() && sentence.start() < leak.end);
+        let leaks =
+            leaks.iter().any(|leak| leak.start < sentence.end() && sentence.start() < leak.end);
         // What follows a sentence's last line starts the next paragraph or item.
         let end = text.trim_end_matches(['-', '*', ' ', '\t']);
         let tail = end.ends_with('\n').then(|| &text[end.trim_end().len()..]);
@@ -93,6 +99,9 @@ mod tests {
             redacted(statement, &["empty list gives", "allow_empty", ""]),
             "Add mean\n\nSum the values. See allow_empty_too.\n\n- Round it"
         );
-        assert_eq!(redacted("Add it.\n\n```\nf([]). g()\n```\n\nDone.", &["f([])"]), "Add it.\n\nDone.");
+        assert_eq!(
+            redacted("Add it.\n\n```\nf([]). g()\n```\n\nDone.", &["f([])"]),
+            "Add it.\n\nDone."
+        );
     }
 }

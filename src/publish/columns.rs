@@ -148,7 +148,9 @@ pub fn fields() -> Vec<Field> {
         Bool => column::boolean(name),
         Time => column::timestamp(name),
         List => column::text_list(name),
-        Removed => column::records(name, ["test_id", "test_set", "reason"].map(column::text).into()),
+        Removed => {
+            column::records(name, ["test_id", "test_set", "reason"].map(column::text).into())
+        }
         Thread => threads.iter().find(|field| field.name() == name).expect("in `threads`").clone(),
     };
     COLUMNS.iter().map(field).collect()

@@ -187,7 +187,8 @@ impl Source {
                 _ => false,
             };
             if is_export {
-                let body = descendants(node).find(|inner| is_block(*inner));
+                let is_body = |inner: &Node| is_block(*inner) || inner.kind() == "arrow_function";
+                let body = descendants(node).find(is_body);
                 let end = body.map_or(node.end_byte(), |body| body.start_byte());
                 let head = descendants(node).take_while(|inner| inner.start_byte() < end);
                 names.extend(head.filter(|n| is_identifier(*n)).map(|name| self.text_of(name)));
@@ -247,9 +248,10 @@ mod tests {
     /// Each definition's name, after `-` if it is private.
     fn names(path: &str, text: &str) -> String {
         let definitions = Source::parse(path, text).unwrap().definitions();
-        let shown = definitions.iter().filter(|one| one.kind != Kind::Extension).map(|one| {
-            format!("{}{}", if one.is_public { "" } else { "-" }, one.qualified_name())
-        });
+        let shown = definitions
+            .iter()
+            .filter(|one| one.kind != Kind::Extension)
+            .map(|one| format!("{}{}", if one.is_public { "" } else { "-" }, one.qualified_name()));
         shown.collect::<Vec<_>>().join(" ")
     }
 
@@ -286,8 +288,18 @@ mod tests {
                 "def f(a, b=1) -> int",
                 "Adds.",
             ),
-            ("a.ts", "/** Adds. */\nexport const f = (a: number) => a\n", "f = (a: number)", "/** Adds. */"),
-            ("a.go", "package a\n// Adds.\nfunc F(a int) int { return a }\n", "func F(a int) int", "// Adds."),
+            (
+                "a.ts",
+                "/** Adds. */\nexport const f = (a: number) => a\n",
+                "f = (a: number)",
+                "/** Adds. */",
+            ),
+            (
+                "a.go",
+                "package a\n// Adds.\nfunc F(a int) int { return a }\n",
+                "func F(a int) int",
+                "// Adds.",
+            ),
             ("a.rs", "/// Adds.\n#[inline]\npub fn f(a: u8) {}\n", "pub fn f(a: u8)", "/// Adds."),
         ] {
             let found = &Source::parse(path, text).unwrap().definitions()[0];

@@ -10,7 +10,9 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 
-use super::{Definition, Edit, Kind, Source, ancestors, edited, is_block, is_comment, is_word_character};
+use super::{
+    Definition, Edit, Kind, Source, ancestors, edited, is_block, is_comment, is_word_character,
+};
 
 /// How far from added lines a statement to put them beside is looked for.
 const REACH: usize = 40;
@@ -74,7 +76,9 @@ impl<'a> Version<'a> {
             while comments.next_if(|comment| comment.end_byte() <= start).is_some() {}
             let word = text[start..].find(|c| !is_word_character(c)).unwrap_or(text.len() - start);
             let length = word.max(first.len_utf8());
-            if !first.is_whitespace() && comments.peek().is_none_or(|next| next.start_byte() > start) {
+            if !first.is_whitespace()
+                && comments.peek().is_none_or(|next| next.start_byte() > start)
+            {
                 let line = starts.partition_point(|&at| at <= start) - 1;
                 let text = if first == '\'' { "\"" } else { &text[start..start + length] };
                 tokens.push(Token { text, start, line });
@@ -113,7 +117,8 @@ impl<'a> Version<'a> {
     /// The innermost function or type around `bytes`.
     fn scope(&self, bytes: &Range<usize>) -> Option<&Definition> {
         let tokens = &self.tokens[self.tokens_in(bytes)];
-        let code = tokens.first().zip(tokens.last()).map(|(first, last)| first.start + 1..last.end());
+        let code =
+            tokens.first().zip(tokens.last()).map(|(first, last)| first.start + 1..last.end());
         let code = code.unwrap_or(bytes.clone());
         let is_around = |one: &&Definition| {
             is_scope(one) && one.bytes.start < code.start && code.end <= one.bytes.end
@@ -123,7 +128,8 @@ impl<'a> Version<'a> {
 
     /// The definition of the same name and owner, or else the only one of that name.
     fn counterpart(&self, other: &Definition) -> Option<&Definition> {
-        let named = || self.definitions.iter().filter(|one| is_scope(one) && one.name == other.name);
+        let named =
+            || self.definitions.iter().filter(|one| is_scope(one) && one.name == other.name);
         let owned = named().filter(|one| one.owner == other.owner);
         // Overloads come before the function that has the body.
         let sole = || named().next().filter(|_| named().count() == 1);
@@ -147,7 +153,9 @@ impl<'a> Change<'a> {
     pub fn new(base: &'a Source, head: &'a Source) -> Self {
         let (base, head) = (Version::of(base), Version::of(head));
         let mut hunks = differences(base.lines(), head.lines());
-        hunks.retain(|(old, new)| !(base.tokens_on(old).is_empty() && head.tokens_on(new).is_empty()));
+        hunks.retain(|(old, new)| {
+            !(base.tokens_on(old).is_empty() && head.tokens_on(new).is_empty())
+        });
         Self { base, head, hunks }
     }
 
@@ -203,11 +211,14 @@ impl<'a> Change<'a> {
         for _ in 0..MAX_SUPPLIED {
             let defined = merged.definitions().into_iter().filter(|one| one.kind != Kind::Option);
             known.extend(defined.map(|one| one.name));
-            let imported = merged.identifiers().filter(|name| merged.is_in_import(name.start_byte()));
+            let imported =
+                merged.identifiers().filter(|name| merged.is_in_import(name.start_byte()));
             known.extend(imported.map(|name| merged.text_of(name).to_owned()));
             let supplied = merged.identifiers().find_map(|name| {
                 let (text, at) = (merged.text_of(name), name.start_byte());
-                let edit = known.insert(text.to_owned()).then(|| merged.supply(text, self.head.source, at));
+                let edit = known
+                    .insert(text.to_owned())
+                    .then(|| merged.supply(text, self.head.source, at));
                 edit.flatten().filter(|edit| !merged.text.contains(edit.text.trim()))
             });
             let Some(edit) = supplied else { break };
@@ -228,7 +239,12 @@ struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    fn new(change: &'a Change<'a>, ours: &'a Version<'a>, from: Range<usize>, to: Range<usize>) -> Self {
+    fn new(
+        change: &'a Change<'a>,
+        ours: &'a Version<'a>,
+        from: Range<usize>,
+        to: Range<usize>,
+    ) -> Self {
         let base = &change.base;
         let (before, after): (HashSet<&str>, HashSet<&str>) =
             (base.texts(from.clone()).collect(), ours.texts(to.clone()).collect());
@@ -240,8 +256,13 @@ impl<'a> Placer<'a> {
             (here, there) = (from.start + old.end, to.start + new.end);
             if old.len() == 1 && new.len() == 1 {
                 let (name, other) = (base.tokens[here - 1].text, ours.tokens[there - 1].text);
-                let is_name = |text: &str| text.starts_with(|c: char| c.is_alphabetic() || c == '_');
-                if is_name(name) && is_name(other) && !after.contains(name) && !before.contains(other) {
+                let is_name =
+                    |text: &str| text.starts_with(|c: char| c.is_alphabetic() || c == '_');
+                if is_name(name)
+                    && is_name(other)
+                    && !after.contains(name)
+                    && !before.contains(other)
+                {
                     twins.insert(here - 1, there - 1);
                     renamed.insert(name, other);
                 }
@@ -253,7 +274,8 @@ impl<'a> Placer<'a> {
     /// The twins of `tokens`, if all have one and nothing stands between them.
     fn run_of(&self, tokens: Range<usize>) -> Option<Range<usize>> {
         let start = *self.twins.get(&tokens.start)?;
-        let is_whole = tokens.clone().zip(start..).all(|(at, twin)| self.twins.get(&at) == Some(&twin));
+        let is_whole =
+            tokens.clone().zip(start..).all(|(at, twin)| self.twins.get(&at) == Some(&twin));
         is_whole.then_some(start..start + tokens.len())
     }
 
@@ -309,7 +331,9 @@ impl<'a> Placer<'a> {
     fn within_lines(&self, old: Range<usize>, new: &Range<usize>) -> Option<Placed> {
         let new = self.head.tokens_on(new);
         let mut edits = Vec::new();
-        for (removed, added) in differences(self.base.texts(old.clone()), self.head.texts(new.clone())) {
+        for (removed, added) in
+            differences(self.base.texts(old.clone()), self.head.texts(new.clone()))
+        {
             let removed = old.start + removed.start..old.start + removed.end;
             let added = new.start + added.start..new.start + added.end;
             let (tokens, ours) = (&self.head.tokens, &self.ours.tokens);
@@ -370,7 +394,11 @@ impl<'a> Placer<'a> {
         let beside_sibling = siblings.into_iter().find_map(|here| {
             let there = self.line_of(here)?;
             let statement = self.statement_on(there)?;
-            at(self.ours.starts[if here < line { statement.end } else { statement.start }], here, there)
+            at(
+                self.ours.starts[if here < line { statement.end } else { statement.start }],
+                here,
+                there,
+            )
         });
         beside_sibling.or_else(|| {
             let here = header?;
@@ -384,7 +412,8 @@ impl<'a> Placer<'a> {
         let start = self.ours.tokens[self.ours.tokens_on(&(line..line + 1)).start].start;
         let leaf = self.ours.source.tree.root_node().descendant_for_byte_range(start, start + 1)?;
         let starts_here = |node: &tree_sitter::Node| {
-            !is_block(*node) && (node.start_byte() == start || node.kind() == "decorated_definition")
+            !is_block(*node)
+                && (node.start_byte() == start || node.kind() == "decorated_definition")
         };
         let node = ancestors(leaf).take_while(starts_here).last()?;
         let end = self.ours.starts.partition_point(|&at| at < node.end_byte());
@@ -402,7 +431,8 @@ mod tests {
     fn merged(path: &str, base: &str, head: &str, ours: &str) -> Option<(String, bool)> {
         let [base, head, ours] = [base, head, ours].map(|text| Source::parse(path, text).unwrap());
         let (change, version) = (Change::new(&base, &head), Version::of(&ours));
-        let placed: Vec<Placed> = change.hunks().filter_map(|at| change.place(at, &version)).collect();
+        let placed: Vec<Placed> =
+            change.hunks().filter_map(|at| change.place(at, &version)).collect();
         let edits: Vec<Edit> = placed.iter().flat_map(|hunk| hunk.edits.clone()).collect();
         Some((change.complete(&ours, &edits)?, placed.iter().all(|hunk| hunk.is_exact)))
     }
@@ -431,14 +461,17 @@ mod tests {
     fn a_helper_or_package_that_came_in_between_is_brought_along() {
         let base = "function blank(s) { return !s }\nexport function f(s) {\n  trace(s)\n  return s.trim()\n}\n";
         let head = base.replace("  return s.trim", "  if (blank(s)) return ''\n  return s.trim");
-        let (text, _) = merged("a.js", base, &head, "export function f(s) {\n  return s.trim()\n}\n").unwrap();
+        let (text, _) =
+            merged("a.js", base, &head, "export function f(s) {\n  return s.trim()\n}\n").unwrap();
         assert_eq!(
             text,
             "function blank(s) { return !s }\n\nexport function f(s) {\n  if (blank(s)) return ''\n  return s.trim()\n}\n"
         );
         let base = "package a\nimport (\n\t\"log\"\n\t\"net/url\"\n)\nfunc F(s string) string {\n\tlog.Print(s)\n\treturn s\n}\n";
         let head = base.replace("return s", "return url.PathEscape(s)");
-        let (text, _) = merged("a.go", base, &head, "package a\nfunc F(s string) string {\n\treturn s\n}\n").unwrap();
+        let (text, _) =
+            merged("a.go", base, &head, "package a\nfunc F(s string) string {\n\treturn s\n}\n")
+                .unwrap();
         assert!(text.contains("\"net/url\"") && !text.contains("log"), "{text}");
     }
 

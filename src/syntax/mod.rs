@@ -88,7 +88,8 @@ impl Source {
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = Node<'_>> {
-        let kinds = ["integer", "float", "number", "int_literal", "integer_literal", "float_literal"];
+        let kinds =
+            ["integer", "float", "number", "int_literal", "integer_literal", "float_literal"];
         self.nodes().filter(move |node| node.is_named() && kinds.contains(&node.kind()))
     }
 

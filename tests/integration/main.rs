@@ -6,6 +6,7 @@ mod cluster;
 mod engine;
 mod environments;
 mod eval;
+mod fair;
 mod faults;
 mod forge;
 #[cfg(feature = "polars")]

@@ -39,6 +39,18 @@ const CHAINS: &[(&str, &[(&str, &str)])] = &[
     ("dead_transplant", &[("transplant", "=runner_died"), ("transplant/hunks", "=runner_died")]),
     ("conflict", &[("transplant", "=transplant_does_not_apply")]),
     ("ported", &[("transplant", "=transplant_does_not_apply")]),
+    ("grafted", &[("transplant", "=transplant_does_not_apply")]),
+    ("grafted_after_a_merge", &[("transplant", "-y +keep")]),
+    (
+        "only_skipped",
+        &[
+            ("held_out", "~y +keep"),
+            ("held_out/hunks", "~y +keep"),
+            ("transplant", "~y +keep"),
+            ("transplant/hunks", "~y +keep"),
+        ],
+    ),
+    ("skipped_until_fixed", &[("held_out", "~y +keep")]),
     ("breaks_pr1", &[("transplant/pr1", "-x +keep")]),
     (
         "half_attained",
@@ -99,6 +111,10 @@ fn stand_in(op: &str, jobs: &str) -> String {
             "SELECT instance_id, ['f'] AS test_files, 'pytest' AS runner, 'python' AS language, \
              'done' AS status, NULL AS reason FROM {jobs}"
         ),
+        "graft_fix" => format!(
+            "SELECT instance_id, 'graft' AS patch, 'syntax_tree' AS origin, \
+             CASE WHEN instance_id LIKE 'grafted%' THEN 'done' ELSE 'rejected' END AS status FROM {jobs}"
+        ),
         "environment" => format!(
             "SELECT instance_id, 'e' AS environment, '' AS install_cmd, NULL AS reason, \
              CASE WHEN instance_id = 'no_install' AND sha = 'd' THEN 'rejected' ELSE 'done' END AS status FROM {jobs}"
@@ -126,10 +142,11 @@ fn scripted_pipeline() -> String {
     stage("answers", ANSWERS);
     stage("repositories", "SELECT 'r' AS repo, '' AS clone_path, true AS synthetic");
     stage(
-        "judged",
+        "chains",
         "SELECT DISTINCT chain AS instance_id, 'r' AS repo, 'a' AS pr1_base_sha, 'b' AS pr1_head_sha, \
-         'c' AS pr2_base_sha, 'd' AS pr2_head_sha, 0 AS score, false AS forced, true AS kept FROM script",
+         'c' AS pr2_base_sha, 'd' AS pr2_head_sha, false AS forced, CAST(NULL AS VARCHAR) AS reason FROM script",
     );
+    stage("rewordings", "SELECT '' AS instance_id, '' AS reworded_patch");
     stage("ported_patches", "SELECT 'ported' AS instance_id, 'diff' AS patch, 'user' AS origin");
     for (name, keys) in real["stage"].as_table().unwrap() {
         let key = |name: &str| keys.get(name).and_then(toml::Value::as_str);

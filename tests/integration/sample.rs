@@ -16,6 +16,7 @@ FROM range(90)
 """
 [stage.sample]
 max_per_pr1 = 0
+attainability = ["proven", "partial", "unknown"]
 "#;
 
 fn drawn(sets: &[&str], query: &str) -> Vec<Value> {

@@ -24,11 +24,24 @@ fn each_demo_chain_meets_its_fate() {
         proven.clone(),
         proven,
         json!([null, "proven", "hunks"]),
-        json!([null, "unknown", "files"]),
+        json!([null, "proven", "files"]),
         json!(["pr2_not_fail_to_pass", null, null]),
         json!([null, "refuted", "files"]),
     ];
     assert_eq!(fates, expected);
+    assert_eq!(chain(&workspace, "3-14")["transplant_origin"], "syntax_tree");
+    let unfair = "SELECT concat(later_pr, ' ', reason) FROM sample JOIN instances USING (instance_id) \
+        WHERE NOT kept ORDER BY later_pr";
+    assert_eq!(
+        workspace.column(unfair),
+        [
+            "19 attainability_refuted",
+            "21 fix_fails_pr1_tests",
+            "23 older_bug",
+            "25 y_needs_unstated_words",
+            "29 statement_too_thin"
+        ]
+    );
     assert_eq!(
         chain(&workspace, "2-9")["regression_tests"],
         json!(["tests.test_slugs::test_keeps_digits"])
@@ -59,7 +72,7 @@ fn editing_the_gate_reruns_no_test() {
         gate.replace("END AS", "WHEN attainability <> 'proven' THEN 'unproven' END AS"),
     );
     workspace.ok(["run", "--until", "executable"]);
-    assert_eq!(chain(&workspace, "3-14")["reason"], "unproven");
+    assert_eq!(chain(&workspace, "28-29")["reason"], "unproven");
     let computed = "SELECT coalesce(sum(rows_computed), 0) FROM stage_runs \
         WHERE stage LIKE '%_runs' AND run_id = (SELECT max(run_id) FROM stage_runs)";
     assert_eq!(workspace.value(computed), 0);

@@ -4,7 +4,7 @@
 WITH
 referenced AS (
   SELECT
-    e.*, w.reworded_patch IS NOT NULL AS is_reworded, w.unstated_names,
+    e.*, w.reworded_patch IS NOT NULL AS is_reworded, w.unstated_methods,
     -- Tests cannot tell a fix that fell short from a change that passed an old fault by.
     coalesce(c.reference IN ('regression', 'introduced', 'partial', 'followup'), false)
       OR coalesce(c.attribution = 'A' AND c.attribution_judge <> 'rules', false) AS is_blamed
@@ -20,6 +20,14 @@ counted AS (
   FROM referenced
   {% endfor -%}
 ),
+-- The errors that PR1 set out to mend. A failed assertion is too common to be one.
+mended AS (
+  SELECT o.instance_id, array_agg(DISTINCT {{ m.gist("o.message") }}) AS errors
+  FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE state = 'pr1_base' AND attempt_number = 1)") }} o
+  JOIN counted t ON t.instance_id = o.instance_id AND t.test_id = o.test_id AND t.test_set = 'FAIL_TO_PASS'
+  WHERE regexp_like(o.message, '^[\w.]*(Error|Exception): \S') AND NOT regexp_like(o.message, '^\w*Assertion|^Error: expect')
+  GROUP BY o.instance_id
+),
 seen AS (
   SELECT
     instance_id, tests_from, test_id,
@@ -28,16 +36,16 @@ seen AS (
     {% endfor -%}
     max(CASE WHEN state = 'pr2_base' THEN message END) AS before_fix,
     max(CASE WHEN state = 'held_out' THEN message END) AS at_pr1_head,
-    max(CASE WHEN state = 'before_pr1' THEN {{ m.gist("message") }} END)
-      = max(CASE WHEN state = 'held_out' THEN {{ m.gist("message") }} END) AS fails_as_before
+    {{ m.gist("max(CASE WHEN state = 'before_pr1' THEN message END)") }} AS earlier_failure,
+    {{ m.gist("max(CASE WHEN state = 'held_out' THEN message END)") }} AS failure
   FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used AND attempt_number = 1 AND state NOT LIKE 'pr1%' AND state <> 'pr2_head')") }}
   GROUP BY instance_id, tests_from, test_id
 ),
 found AS (
   SELECT
     t.instance_id, t.test_set, t.test_id,
-    t.tests_from = 'pr2' AND coalesce(s.fails_as_before AND s.before_pr1 <> 'passed', false) AS fails_as_before,
-    r.is_blamed,
+    t.tests_from = 'pr2' AND coalesce(s.failure = s.earlier_failure AND s.before_pr1 <> 'passed', false) AS fails_as_before,
+    r.is_blamed OR coalesce(array_has(m.errors, s.failure), false) AS is_blamed,
     CASE
       WHEN s.transplant IS DISTINCT FROM 'passed' THEN 'fails_with_fix'
       WHEN r.is_reworded AND s.reworded IS DISTINCT FROM 'passed' THEN 'needs_unstated_words'
@@ -46,12 +54,13 @@ found AS (
       WHEN s.pr2_base IS NULL
         OR regexp_like(s.before_fix, 'cannot import name|No module named|module .* has no attribute|does not provide an export')
         OR regexp_like(s.before_fix, 'takes .* positional arguments? but') AND NOT regexp_like(s.before_fix, 'lambda')
-        OR array_has(r.unstated_names, regexp_match(s.at_pr1_head, 'has no attribute ''(\w+)''')[1])
-        OR array_has(r.unstated_names, regexp_match(s.at_pr1_head, '(\w+) is not a function')[1])
+        OR array_has(r.unstated_methods, regexp_match(s.at_pr1_head, 'has no attribute ''(\w+)''')[1])
+        OR array_has(r.unstated_methods, regexp_match(s.at_pr1_head, '(\w+) is not a function')[1])
       THEN 'needs_new_name'
     END AS reason
   FROM counted t
   JOIN referenced r ON r.instance_id = t.instance_id
+  LEFT JOIN mended m ON m.instance_id = t.instance_id
   LEFT JOIN seen s ON s.instance_id = t.instance_id AND s.tests_from = t.tests_from AND s.test_id = t.test_id
 )
 SELECT

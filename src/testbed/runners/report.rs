@@ -81,15 +81,21 @@ pub struct TestResult {
 }
 
 impl TestResult {
-    /// Whether its message starts as `other` does. The SQL macro `gist` has the same rule.
+    /// Whether it failed with much the same message. The SQL macro `gist` has the same rule.
     pub fn fails_like(&self, other: Option<&str>) -> bool {
-        static VARYING: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+").expect("the pattern is valid")
+        static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            let heading = r"^[^\n]*(:[ \t]*\n|expect\(|--- FAIL)";
+            let varying =
+                r"\n\s+at .*|\(\d+\) panicked|0x[0-9a-f]+|\.[a-z]+(?::[0-9]+){1,2}|/tmp/\S+";
+            [heading, varying].map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
         });
+        let [heading, varying] = &*PATTERNS;
         let gist = |message: &str| {
-            VARYING.replace_all(message.lines().next().unwrap_or_default(), "").into_owned()
+            let first = message.lines().next().filter(|_| !heading.is_match(message));
+            varying.replace_all(first.unwrap_or(message), "").into_owned()
         };
-        self.outcome > TestOutcome::NotRun && other.is_some_and(|other| gist(other) == gist(&self.message))
+        self.outcome > TestOutcome::NotRun
+            && other.is_some_and(|other| gist(other) == gist(&self.message))
     }
 }
 

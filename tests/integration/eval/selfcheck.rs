@@ -10,7 +10,7 @@ fn a_second_self_check_runs_every_test_again() {
     }
     let agreeing = "SELECT check_name FROM selfchecks WHERE passed GROUP BY check_name, outcomes \
         HAVING count(DISTINCT round) = 2 ORDER BY 1";
-    assert_eq!(workspace.column(agreeing), ["direct", "empty", "gold", "transplant"]);
+    assert_eq!(workspace.column(agreeing), ["direct", "empty", "gold", "reworded", "transplant"]);
 }
 
 #[test]

@@ -9,11 +9,13 @@ use regex::Regex;
 use crate::support::{Workspace, project_root};
 
 /// The struct that each source or operator parses its keys into, if it has any.
-const SETTINGS: [(&str, &str, &str); 8] = [
+const SETTINGS: [(&str, &str, &str); 10] = [
     ("advisories", "forge/advisories/mod.rs", "Keys"),
     ("agent", "eval/agent/mod.rs", "Keys"),
     ("environment", "testbed/operators.rs", "InferEnvironment"),
     ("grade", "testbed/job.rs", "JobLimits"),
+    ("graft_fix", "testbed/job.rs", "JobLimits"),
+    ("locate_cause", "testbed/job.rs", "JobLimits"),
     ("judge", "judge/operator.rs", "Keys"),
     ("repositories", "mine/repositories.rs", "Keys"),
     ("run_tests", "testbed/job.rs", "JobLimits"),
