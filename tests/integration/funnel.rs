@@ -71,7 +71,7 @@ fn an_unchanged_rerun_of_the_demo_computes_nothing() {
     let summary = workspace.ok(["run"]).stdout;
     assert_contains(
         &summary,
-        &["candidates", "judged", "executable", "statement", "sample", "new_feature 1"],
+        &["candidates", "judged", "executable", "statement", "sample", "older_bug 1"],
     );
     assert_eq!(workspace.value("SELECT sum(rows_computed) FROM stage_runs WHERE run_id > (SELECT min(run_id) FROM stage_runs) AND pipeline = 'funnel'"), 0);
     assert_contains(&workspace.ok(["plan"]).stderr, &["No row needs computing"]);

@@ -23,15 +23,16 @@ fn judge(call: &Call) -> Value {
         if condition { then } else { otherwise }.to_owned()
     };
     let code = pick(has("slugs.py") && !has("Names:"), "B2", "A");
+    let is_aside = has("checks.py") && !(has("Small fix") && has("losing a digit"));
     let statement = match () {
         () if has("Repair it.") => format!("Names: slugify. {taint}"),
         () if has("Write the bug report") => format!("Report {taint}"),
-        () if has("def chunk(") => format!("Task: see test_chunk_keeps_the_rest {taint}"),
+        () if has("def chunk(") => format!("Task. See test_chunk_keeps_the_rest {taint}"),
         () => format!("Task {taint}"),
     };
     json!({
         "rationale": format!("Scripted. {taint}"),
-        "eligibility": pick(has("step option"), "new_feature", &pick(has("This reverts"), "revert", "clean")),
+        "eligibility": pick(has("step option"), "new_feature", &pick(has("This reverts"), "revert", &pick(is_aside, "weak", "clean"))),
         "attribution": pick(has("ch or sh"), "C1", "A"),
         "introducer": if has("Fix median") { 0 } else { 1 },
         "statement": statement,
@@ -49,7 +50,8 @@ fn judge(call: &Call) -> Value {
         "difficulty": "easy",
         "pr1_difficulty": "medium",
         "pr1_task_type": "feature",
-        "edits": [{ "path": "tidbits/sizes.py", "old": "size <= 1000", "new": "size < 1000" }],
+        "edits": [{ "path": "tidbits/checks.py", "old": "text[:-1]", "new": "text.rstrip('%')" }],
+        "passage": "",
     })
 }
 
@@ -86,7 +88,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     let verdict = "coalesce(verified_reason, 'verified')";
     assert_eq!(
         by_fix(&workspace, "labels", verdict),
-        "8:verified 9:verified 11:leaks_anticipation 13:leaked_names 14:verified"
+        "8:verified 9:verified 11:leaks_anticipation 13:verified 14:verified 29:verified"
     );
     let dropped = "(SELECT * FROM judged WHERE NOT kept AND eligibility_judge = 'first')";
     assert_contains(
@@ -95,7 +97,9 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     );
     let verified = "(SELECT * FROM labels WHERE verified AND eval_ready)";
     let labels = by_fix(&workspace, verified, "concat_ws('/', severity, reach, reach_estimated)");
-    assert_eq!(labels, "8:major/narrow/true 9:critical/broad/false 14:minor/narrow/true");
+    assert_eq!(labels, "8:major/narrow/true 9:critical/broad/false 13:major/narrow/true 14:minor/narrow/true 29:major/narrow/true");
+    let redacted = workspace.value("SELECT problem_statement FROM statement WHERE redacted");
+    assert!(redacted.as_str().unwrap().starts_with("Task.\n\n## Interface"), "{redacted}");
     let repaired = "SELECT instance_id, problem_statement, pr1_code_original, pr1_code, pr2_spec_repaired FROM statement WHERE pr1_spec_repaired";
     assert_eq!(
         workspace.sql(repaired),
@@ -103,7 +107,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
             json!({ "instance_id": "tidbits__2-9", "problem_statement": "Names: slugify.", "pr1_code_original": "B2", "pr1_code": "A", "pr2_spec_repaired": true })
         ]
     );
-    let ported = "SELECT attainability || '/' || transplant_origin FROM executable WHERE instance_id = 'tidbits__3-14'";
+    let ported = "SELECT attainability || '/' || transplant_origin FROM executable WHERE instance_id = 'tidbits__28-29'";
     assert_eq!(workspace.value(ported), "proven/first");
     let bare = "SELECT count(*) FROM verdicts WHERE judge IN ('first', 'second') AND (rubric_hash IS NULL OR rationale IS NULL)";
     assert_eq!(workspace.value(bare), 0);
@@ -118,7 +122,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     let reader = datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder::try_new(
         std::fs::File::open(split).unwrap(),
     );
-    assert_eq!(reader.unwrap().metadata().file_metadata().num_rows(), 3);
+    assert_eq!(reader.unwrap().metadata().file_metadata().num_rows(), 5);
 
     let calls = server.take_calls();
     let writes_pr1 = |call: &&Call| {
@@ -149,7 +153,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     workspace.ok(run_with(&lenient.setting(), &[]));
     let (fairness, rest): (Vec<Call>, Vec<Call>) =
         lenient.take_calls().into_iter().partition(|call| call.asks_for("fairness"));
-    assert_eq!((fairness.len(), rest.len()), (2 * 5, 2));
+    assert_eq!((fairness.len(), rest.len()), (2 * 7, 2));
     assert!(rest.iter().all(|call| call.prompt().contains("spaced_units")));
     assert_contains(&by_fix(&workspace, "labels", verdict), &["11:verified"]);
 
@@ -187,9 +191,35 @@ fn a_verdict_that_is_owed_passes_no_gate() {
     );
     assert_eq!(
         by_fix(&workspace, "statement", "reason"),
-        "8:fairness_2_failed 11:leaks_anticipation 13:pr1_review_failed"
+        "8:fairness_2_failed 11:leaks_anticipation 13:pr1_review_failed 29:"
     );
-    assert_eq!(workspace.value("SELECT count(*) FROM labels WHERE verified"), 0);
+    assert_eq!(workspace.value("SELECT instance_id FROM labels WHERE verified"), "tidbits__28-29");
+}
+
+#[test]
+fn a_leak_that_a_judge_quotes_is_deleted_and_the_rest_judged_again() {
+    let server = Scripted::start(|call| {
+        let mut verdicts = judge(call);
+        let has = |text: &str| call.prompt().contains(text);
+        verdicts["statement"] = "Read durations. Mind the letter case.".into();
+        if call.asks_for("fairness") && has("Mind the") {
+            verdicts["fairness"] = "leaks_anticipation".into();
+            verdicts["passage"] = "the letter case".into();
+        } else if has("spaced_units") {
+            verdicts["fairness"] = "leaks_anticipation".into();
+            verdicts["passage"] = "Read durations".into();
+        }
+        answer(&verdicts)
+    });
+    let (workspace, setting) = (Workspace::with_demo(), server.setting());
+    workspace.ok(run_with(&setting, &["--only", "tidbits__1-8", "--only", "tidbits__1-11"]));
+    let verdict = "concat(fairness, '/', split_part(problem_statement, chr(10), 1))";
+    assert_eq!(
+        by_fix(&workspace, "statement", verdict),
+        "8:clean/Read durations. 11:leaks_anticipation/Read durations."
+    );
+    let shown = |call: &Call| call.asks_for("fairness") && call.prompt().contains("\nproven\n");
+    assert!(server.take_calls().iter().any(shown));
 }
 
 #[test]
@@ -208,7 +238,7 @@ fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
         &refusal("pr1_material", "pr1_diffs", "pr2_diffs"),
         &[
             "stage `pr1_material` is blind",
-            "candidates.pr2_",
+            "chains.pr2_",
             "-> selected.pr2_",
             "-> pr2_diffs.patch",
         ],
@@ -217,7 +247,7 @@ fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
         &refusal("pr1_text", "p.head_sha = c.pr1_head_sha", "p.head_sha = c.pr2_head_sha"),
         &[
             "`title` is held out",
-            "candidates.pr2_head_sha\n  -> changes.title, in rows looked up by it",
+            "chains.pr2_head_sha\n  -> changes.title, in rows looked up by it",
         ],
     );
     let talk = "SELECT instance_id, description, patch, test_patch, pr_comments AS issue FROM pr1_material JOIN threads USING (instance_id)";
@@ -255,9 +285,9 @@ fn what_people_supply_overrides_the_judges_and_outlives_its_files() {
          tidbits__1-11,failure_mode,silent,a\n",
     );
     let port = workspace.write(
-        "ports/tidbits__3-14.patch",
-        "--- a/tidbits/sizes.py\n+++ b/tidbits/sizes.py\n@@ -2,3 +2,3 @@\n     for unit in (\"B\", \"kB\"):\n\
-         -        if size <= 1000:\n+        if size < 1000:\n             return f\"{size:g} {unit}\"\n",
+        "ports/tidbits__28-29.patch",
+        "--- a/tidbits/checks.py\n+++ b/tidbits/checks.py\n@@ -10,2 +10,2 @@\n def percent(text: str) -> float:\n\
+         -    return float(text[:-1].replace(\",\", \".\"))\n+    return float(text.rstrip(\"%\").replace(\",\", \".\"))\n",
     );
     workspace.ok(["run", "--set", "params.corrections=review.csv", "--set", "params.ports=ports"]);
     std::fs::remove_file(corrections).unwrap();
@@ -272,7 +302,7 @@ fn what_people_supply_overrides_the_judges_and_outlives_its_files() {
     assert_contains(&by_fix(&workspace, "labels", "severity"), &["11:major"]);
     assert_contains(
         &by_fix(&workspace, "executable", "concat(attainability, '/', transplant_origin)"),
-        &["14:proven/user"],
+        &["29:proven/user"],
     );
 
     // They agree on 3 of 4, and by chance would on (2 * 3 + 1 * 1) / 16: (12 - 7) / (16 - 7).
