@@ -17,7 +17,7 @@
 ] -%}
 {% set graded_by = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "attainability", "attainable_tests", "regression_tests",
-  "fair", "unfair_reason", "removed_tests", "reworded_patch",
+  "unfair_reason", "removed_tests", "reworded_patch",
 ] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 WITH
@@ -53,6 +53,12 @@ mined AS (
     {% for column in graded_by -%}
     CASE WHEN i.has_own_sets THEN i.{{ column | identifier }} ELSE m.{{ column | identifier }} END AS {{ column | identifier }},
     {% endfor -%}
+    CASE
+      WHEN i.has_own_sets THEN i.fair
+      -- Our checks took our interface as given, and the published statement may lack it.
+      WHEN i.problem_statement <> m.problem_statement AND m.fair AND strpos(m.problem_statement, '## Interface') > 0 THEN NULL
+      ELSE m.fair
+    END AS fair,
     {% for column in filled_when_reused -%}
     coalesce(m.{{ column | identifier }}, i.{{ column | identifier }}) AS {{ column | identifier }},
     {% endfor -%}

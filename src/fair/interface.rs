@@ -43,6 +43,8 @@ struct Description {
     documentation: Option<String>,
     /// A Markdown list.
     interface: Option<String>,
+    /// What the interface defines, by qualified name.
+    stated_names: BTreeSet<String>,
     /// The files, types and functions that the change touches.
     components: BTreeSet<String>,
     /// Numbers that the change brings and its tests expect.
@@ -51,7 +53,7 @@ struct Description {
 
 impl Operator for DescribeChange {
     fn fingerprint(&self) -> String {
-        "4".to_owned()
+        "5".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -64,7 +66,10 @@ impl Operator for DescribeChange {
 
     fn output(&self) -> Vec<Field> {
         let texts = ["release_note", "documentation", "interface"].map(text);
-        texts.into_iter().chain(["components", "expected_numbers"].map(text_list)).collect()
+        texts
+            .into_iter()
+            .chain(["stated_names", "components", "expected_numbers"].map(text_list))
+            .collect()
     }
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
@@ -83,12 +88,13 @@ impl Operator for DescribeChange {
         let (release_note, documentation) =
             (notes::release_note(&prose), notes::documentation(&prose, &solution));
         let stated = [input.description.as_deref().unwrap_or_default(), &release_note].join("\n");
-        let interface = Interface { solution: &solution, tests: &tests, stated: &stated }.list();
+        let interface = Interface { solution: &solution, tests: &tests, stated: &stated };
         let filled = |text: String| Some(text).filter(|text| !text.is_empty());
         Outcome::done(&Description {
             release_note: filled(release_note),
             documentation: filled(documentation),
-            interface: filled(interface),
+            interface: filled(interface.list()),
+            stated_names: interface.stated_names(),
             components: solution.files.iter().flat_map(components).collect(),
             expected_numbers: (solution.files.iter())
                 .flat_map(|file| expected_numbers(file, &tests))
@@ -107,7 +113,8 @@ impl Interface<'_> {
     fn list(&self) -> String {
         let mut lines = Vec::new();
         for file in &self.solution.files {
-            let mut entries = self.names(file);
+            let mut entries: Vec<String> =
+                self.names(file).into_iter().map(|one| self.entry(one, file)).collect();
             entries.extend(self.errors(file).into_iter().chain(self.texts(file)));
             let module = self.solution.module(file, self.tests);
             if !entries.is_empty() || module.is_some_and(|name| !name.starts_with('_')) {
@@ -122,7 +129,7 @@ impl Interface<'_> {
     }
 
     /// The new names that the tests use or the author states, and the signatures that they need.
-    fn names(&self, file: &SolutionFile) -> Vec<String> {
+    fn names<'f>(&self, file: &'f SolutionFile) -> Vec<&'f Definition> {
         let mut needed = self.solution.names(file, self.tests);
         needed.retain(|one| {
             one.is_public && (one.owner.is_empty() || !self.solution.has_moved(file, one))
@@ -161,7 +168,19 @@ impl Interface<'_> {
             Kind::Function => is_needed(one) || one.is_public && has_new_signature(one),
             _ => is_needed(one),
         };
-        file.definitions.iter().filter(is_listed).map(|one| self.entry(one, file)).collect()
+        file.definitions.iter().filter(is_listed).collect()
+    }
+
+    /// A signature states its parameters too.
+    fn stated_names(&self) -> BTreeSet<String> {
+        let mut stated = BTreeSet::new();
+        for file in &self.solution.files {
+            stated.extend(self.names(file).into_iter().map(Definition::qualified_name));
+            let parameters = file.definitions.iter().filter(|one| one.kind == Kind::Parameter);
+            let parameters: Vec<_> = parameters.filter(|one| stated.contains(&one.owner)).collect();
+            stated.extend(parameters.into_iter().map(Definition::qualified_name));
+        }
+        stated
     }
 
     fn entry(&self, definition: &Definition, file: &SolutionFile) -> String {

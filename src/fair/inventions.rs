@@ -55,14 +55,16 @@ impl Solution {
             let definitions = source.definitions();
             files.push(SolutionFile { change, source, definitions, old_definitions });
         }
-        let old = files.iter().flat_map(|file| &file.old_definitions);
+        let old =
+            files.iter().flat_map(|file| &file.old_definitions).filter(|one| !one.is_property());
         let mut defined: HashSet<String> = old.map(Definition::qualified_name).collect();
         let mut known = String::new();
         for (path, file) in start.iter().filter(|(path, _)| is_code(path)) {
             let text = file.text(repo)?;
             known.extend([path, "\n", &text, "\n"]);
             let removed = (!end.contains(path)).then(|| Source::parse(path, text)).flatten();
-            let removed = removed.iter().flat_map(Source::definitions);
+            let removed =
+                removed.iter().flat_map(Source::definitions).filter(|one| !one.is_property());
             defined.extend(removed.map(|one| one.qualified_name()));
         }
         Ok(Self { files, known, defined })
@@ -106,7 +108,7 @@ impl Solution {
     pub fn module<'a>(&self, file: &'a SolutionFile, tests: &Mentions) -> Option<&'a str> {
         let stem = file.change.stem();
         let is_imported_by_name = file.source.language != Language::Go
-            && !["__init__", "__main__", "index", "mod", "lib", "main"].contains(&stem);
+            && !["", "__init__", "__main__", "index", "mod", "lib", "main"].contains(&stem);
         let is_used = words(stem).all(|word| tests.has_name(word));
         (file.change.is_new && is_imported_by_name && is_used && !self.knows(stem)).then_some(stem)
     }
@@ -122,7 +124,8 @@ impl Solution {
                     && (is_prose(text) || file.source.is_in_complaint(literal.node));
                 let is_checked = if is_message { tests.quotes(text) } else { tests.has_text(text) };
                 if text.len() > 2 && is_checked && !self.knows(text) {
-                    let is_free = is_message || is_coined(text);
+                    let is_free =
+                        is_message || is_coined(text) || file.is_variable_of_environment(&bytes);
                     phrases.push(Phrase { bytes, text, spelling: literal.spelling(), is_free });
                 }
             }
@@ -134,15 +137,21 @@ impl Solution {
 impl SolutionFile {
     /// Each once. Special methods are left out: the language names those.
     pub fn new_definitions(&self) -> impl Iterator<Item = &Definition> {
-        let old = self.old_definitions.iter().map(Definition::qualified_name);
-        let mut seen: HashSet<String> = old.collect();
+        let identity =
+            |one: &Definition| (one.qualified_name(), one.is_property().then_some(one.kind));
+        let mut seen: HashSet<_> = self.old_definitions.iter().map(identity).collect();
         self.definitions.iter().filter(move |one| {
             let is_special = one.name.starts_with("__") && one.name.ends_with("__")
                 || ["self", "cls", "constructor", "_"].contains(&one.name.as_str());
-            !is_special
-                && self.change.is_added(one.bytes.start)
-                && seen.insert(one.qualified_name())
+            !is_special && self.change.is_added(one.bytes.start) && seen.insert(identity(one))
         })
+    }
+
+    /// Elsewhere a name in capitals is as likely to be a standard's keyword.
+    fn is_variable_of_environment(&self, bytes: &Range<usize>) -> bool {
+        let line = self.source.text[..bytes.start].rsplit('\n').next().unwrap_or_default();
+        let name = &self.source.text[bytes.clone()];
+        name.contains('_') && words(name).eq([name]) && line.to_lowercase().contains("env")
     }
 
     /// The innermost public function or type around `byte`.
@@ -160,4 +169,28 @@ fn is_prose(text: &str) -> bool {
         part.chars().all(char::is_alphabetic) && part.contains(char::is_lowercase)
     };
     text.split(' ').collect::<Vec<_>>().windows(2).any(|pair| pair.iter().all(|part| is_word(part)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_is_new_although_a_use_of_its_name_comes_first() {
+        let old = "class Box {\n  put(s) { this.flush(s.trim()) }\n}\n";
+        let new = "class Box {\n  put(s) { this.flush(s.trim()) }\n  flush() {}\n  trim() {}\n}\n";
+        let [old_source, source] = [old, new].map(|text| Source::parse("a.js", text).unwrap());
+        let added = std::iter::once(old.len() - 2..new.len() - 2).collect();
+        let change = ChangedFile {
+            path: "a.js".into(),
+            is_new: false,
+            old: old.into(),
+            new: new.into(),
+            added,
+        };
+        let (definitions, old_definitions) = (source.definitions(), old_source.definitions());
+        let file = SolutionFile { change, source, definitions, old_definitions };
+        let names: Vec<String> = file.new_definitions().map(Definition::qualified_name).collect();
+        assert_eq!(names, ["Box.flush", "Box.trim"]);
+    }
 }

@@ -39,15 +39,22 @@ struct Input {
     pr2_head_sha: String,
     anticipation_test_files: Vec<String>,
     interface: Option<String>,
+    stated_names: Vec<String>,
 }
 
 impl Operator for Reword {
     fn fingerprint(&self) -> String {
-        "3".to_owned()
+        "4".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
-        let own = ["start_sha", "pr2_base_sha", "pr2_head_sha", "anticipation_test_files"];
+        let own = [
+            "start_sha",
+            "pr2_base_sha",
+            "pr2_head_sha",
+            "anticipation_test_files",
+            "stated_names",
+        ];
         ["clone_path", "source_sha"].into_iter().chain(own).map(String::from).collect()
     }
 
@@ -56,7 +63,7 @@ impl Operator for Reword {
     }
 
     fn output(&self) -> Vec<Field> {
-        vec![text("reworded_patch"), text_list("reworded"), text_list("unstated_methods")]
+        vec![text("reworded_patch"), text_list("reworded"), text_list("unstated_members")]
     }
 
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
@@ -70,8 +77,7 @@ impl Operator for Reword {
         let head = Files::of_commit(&repo, &spec.source_sha)?;
         let solution = Solution::new(&repo, &start, &files)?;
         let tests = input.mentions(&repo, &start, &head)?;
-        let rewording =
-            Rewording::plan(&solution, &tests, input.interface.as_deref().unwrap_or(""));
+        let rewording = Rewording::plan(&solution, &tests, &input);
         let mut reworded = BTreeSet::new();
         for file in &solution.files {
             let edits = rewording.edits(file);
@@ -88,7 +94,7 @@ impl Operator for Reword {
         Outcome::done(&json!({
             "reworded_patch": patch.transpose()?,
             "reworded": reworded,
-            "unstated_methods": rewording.unstated,
+            "unstated_members": rewording.unstated,
         }))
     }
 }
@@ -117,7 +123,7 @@ struct Rewording<'a> {
     solution: &'a Solution,
     tests: &'a Mentions,
     interface: &'a str,
-    /// New methods that the interface leaves out, and that cannot be told from others of their name.
+    /// New members that the interface leaves out, and that cannot be told from others of their name.
     unstated: BTreeSet<&'a str>,
     /// Names that the start has nowhere, so that every use is of the new thing.
     coined: BTreeSet<&'a str>,
@@ -127,26 +133,33 @@ struct Rewording<'a> {
 }
 
 impl<'a> Rewording<'a> {
-    fn plan(solution: &'a Solution, tests: &'a Mentions, interface: &'a str) -> Self {
+    fn plan(solution: &'a Solution, tests: &'a Mentions, input: &'a Input) -> Self {
         let [mut unstated, mut coined, mut modules] = [const { BTreeSet::new() }; 3];
         let mut reused = Vec::new();
-        let is_open = |name: &&str| !holds(interface, name);
+        let interface = input.interface.as_deref().unwrap_or_default();
+        let is_taken =
+            |name: &str| input.stated_names.iter().any(|own| own.rsplit('.').next() == Some(name));
         for file in &solution.files {
-            modules.extend(solution.module(file, tests).filter(is_open));
+            modules.extend(
+                solution.module(file, tests).filter(|_| !holds(interface, &file.change.path)),
+            );
             let phrases = solution.phrases(file, tests).into_iter().map(|phrase| phrase.text);
-            coined.extend(phrases.filter(|text| is_coined(text)).filter(is_open));
+            coined.extend(phrases.filter(|text| is_coined(text) && !holds(interface, text)));
             for definition in solution.names(file, tests) {
                 let name = definition.name.as_str();
-                if !is_open(&name) || solution.has_moved(file, definition) {
+                let is_stated = input.stated_names.contains(&definition.qualified_name())
+                    || definition.is_property() && is_taken(name);
+                if is_stated || solution.has_moved(file, definition) {
                     continue;
                 }
                 // A known name on another type may be one that callers or a base class decide.
                 let is_member = !definition.owner.is_empty() || definition.kind == Kind::Attribute;
-                if !solution.knows(name) {
+                let mut owners = file.definitions.iter().filter(|one| one.name == definition.owner);
+                if !solution.knows(name) && !is_taken(name) {
                     coined.insert(name);
                 } else if !is_member || definition.kind == Kind::Parameter {
                     reused.push((file, definition));
-                } else if definition.is_public && definition.kind == Kind::Function {
+                } else if owners.all(|owner| owner.is_public) {
                     unstated.insert(name);
                 }
             }

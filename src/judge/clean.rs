@@ -37,7 +37,7 @@ struct Change {
 
 impl Operator for CleanText {
     fn fingerprint(&self) -> String {
-        "10".to_owned()
+        "11".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -119,7 +119,8 @@ pattern!(
     CREDIT,
     r"(?im)[ \t]*(?:https?://github\.com/\S+$|[(\[]*(?::(?:issue|pr|pull|ticket|gh\w*|bug):`[^`]*`|`#\d+\s*<[^>]*>`_+|\[#?\d+\]\([^)]*\))[)\],]*",
     r"|(?:-- |\()?(?:(?:thanks|contributed|patch|reported|by|to)\s+)*(?::user:`[^`]*`|`@?[^`<]+ <https://github.com/[\w-]+>`_+)\)?\.?",
-    r"|\(?\b(?:thanks|by)(?: to)? \[?@[\w-]+\]?(?:\([^)]*\))?[^.\n]*\.?)"
+    r"|\(?\bthanks(?: to)? \[?@[\w-]+\]?(?:\([^)]*\))?[^.\n]*\.?",
+    r"|\(?\bby \[?@[\w-]+\]?(?:\([^)]*\))?\)?(?: in (?:#\d+|http\S+))?[ \t]*$)"
 );
 // A line of these words alone is about the work on a change, and not about what the change does.
 pattern!(
@@ -133,14 +134,15 @@ pattern!(
     r"|changelog|changeset|readme|authors|release|merge|conflicts?|review|feedback|suggestions?|pr|chore|tweaks?|refactor|mnt|tst|fmt|relint",
     r"|\[?link\]?|[\w/-]+\.(?:md|rst|txt|py|js|ts|go|rs))(?:[ :,.!?]+|$))+$"
 );
-// So is a short line on one of these topics.
+// So are these, whatever stands in their middle.
 pattern!(
     CHORE_TOPIC,
-    r"(?i)^(?:[*-] +)?(?:",
-    r"(?:\w+: )?(?:last attempt|fix(?:e[sd]|ing)?|address(?:ed|ing)?|add(?:ed|s)?|updated?|improved?|describe|comment|remove|skip)\b",
-    r".{0,30}\b(?:(?:review )?comments|tests?|test cases?)(?: for .{0,40})?\.?",
-    r"|.{0,30}\b(?:coverage|change ?log|change entry|changeset|contributors|typos?|flake8|mypy|rebase[d]?|pre-commit)\b.{0,25}",
-    r")$"
+    r"(?i)^(?:[*-] +)?(?:(?:chore|tests?|tst|docs?): )?(?:",
+    r"address(?:ed|ing)? [\w ]{0,30}(?:comments|feedback)",
+    r"|(?:last attempt|fix(?:e[sd]|ing)?|improved?|increased?|skip) [\w ]{0,30}coverage",
+    r"|(?:add(?:ed|s)?|updated?) (?:an? |the |more |some )?(?:unit |regression )?tests?(?: cases?)? for .{0,50}",
+    r"|(?:add(?:ed)? )?(?:change ?log|change entry|changeset)(?: entry)?(?: for \S+)?|add(?:ed)? \S+ to (?:contributors|authors)",
+    r")[.?]?$"
 );
 pattern!(UNFINISHED, r"\b(?:an?|the|to|of|and|or|in|on|for|with|when|that|is|are|if|by|from|not)$");
 pattern!(EMPTY_BRACKETS, r"[ \t]*[(\[<][\x01 ,;.]*\x01[\x01 ,;.]*[)\]>]");
@@ -161,7 +163,7 @@ impl Change {
 
     fn cleaned(&self) -> String {
         let (title, body) = whole_title(self.title(), self.body());
-        let (title, body) = (self.clean(&title, false), self.clean(body, true));
+        let (title, body) = (self.clean(&title, false), without_chores(&self.clean(body, true)));
         // A squash of one commit repeats the title, or its start.
         let repeated = |first: &str| {
             let first = first.trim_start_matches("* ").trim_end_matches('.');
@@ -223,12 +225,7 @@ impl Change {
         // A merge and the commit that it brings often say the same.
         let mut seen = HashSet::new();
         let is_new = |part: &&str| part.len() < SHORTEST_REPEAT || seen.insert(part.to_string());
-        // The commits of a review, such as "Fix typo", are no part of the task.
-        let is_chore = |part: &str| {
-            is_body && part.lines().all(|line| CHORE.is_match(line) || CHORE_TOPIC.is_match(line))
-        };
-        let parts = text.trim().split("\n\n").filter(|part| !is_chore(part));
-        let text = parts.filter(is_new).collect::<Vec<_>>().join("\n\n");
+        let text = text.trim().split("\n\n").filter(is_new).collect::<Vec<_>>().join("\n\n");
         let restore = |slot: &Captures| {
             slot[1].parse().ok().and_then(|at: usize| code.get(at)).cloned().unwrap_or_default()
         };
@@ -268,6 +265,18 @@ impl Change {
         self.head_sha.starts_with(hex)
             || hex.contains(|c: char| c.is_ascii_digit()) && hex.contains(char::is_alphabetic)
     }
+}
+
+/// The commits of a review, such as "Fix typo", are no part of the task.
+fn without_chores(body: &str) -> String {
+    let is_chore = |line: &str| CHORE.is_match(line) || CHORE_TOPIC.is_match(line);
+    let mut is_in_code = false;
+    let parts = body.split("\n\n").filter(|part| {
+        let is_kept = is_in_code || !part.lines().all(is_chore);
+        is_in_code ^= part.matches("```").count() % 2 == 1;
+        is_kept
+    });
+    parts.collect::<Vec<_>>().join("\n\n")
 }
 
 /// Takes back the end of a title that GitHub cut at an ellipsis, or that its author wrapped.
@@ -372,6 +381,11 @@ mod tests {
             );
         }
         assert_eq!(with("- Parse sizes (#120)."), "Parse sizes");
+        for note in ["- Fix imports.", "Functions wrapped by @cached keep their signature."] {
+            assert!(with(note).ends_with(note), "{note}");
+        }
+        let task = "Fix parsing of inline comments.\n\nAdd a --coverage flag to the report.";
+        assert_eq!(cleaned("T", task), format!("T\n\n{task}"));
     }
 
     #[test]

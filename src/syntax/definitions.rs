@@ -8,7 +8,7 @@ use tree_sitter::{Node, Query, QueryCursor, StreamingIterator};
 
 use super::{Language, Source, ancestors, descendants, is_block, is_comment, is_identifier, words};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Function,
     Type,
@@ -44,6 +44,11 @@ impl Definition {
             "" => self.name.clone(),
             owner => format!("{owner}.{}", self.name),
         }
+    }
+
+    /// Whether it is only a property that the code reads or writes, which may be defined elsewhere.
+    pub fn is_property(&self) -> bool {
+        matches!(self.kind, Kind::Key | Kind::Option)
     }
 }
 

@@ -33,6 +33,7 @@ judged_by_tests AS (
     CASE
       WHEN {{ fair }} AND 'failed' IN (d.status, w.status) THEN 'harness_fault'
       WHEN t.instance_id IS NULL THEN NULL
+      WHEN v.failure IS NOT NULL THEN v.failure
       WHEN t.contradicts THEN 'fix_fails_pr1_tests'
       WHEN t.ANTICIPATION_FAIL_TO_PASS IS NULL AND t.has_older_bug THEN 'older_bug'
       WHEN t.ANTICIPATION_FAIL_TO_PASS IS NULL THEN 'y_needs_unstated_words'
@@ -41,6 +42,10 @@ judged_by_tests AS (
     END AS reason
   FROM executable e
   LEFT JOIN trimmed t ON t.instance_id = e.instance_id
+  LEFT JOIN (
+    SELECT instance_id, min({{ m.failure() }}) AS failure
+    FROM state_runs WHERE used AND state IN ('transplant', 'reworded') GROUP BY instance_id
+  ) v ON v.instance_id = e.instance_id
   LEFT JOIN pr1_descriptions d ON d.instance_id = e.instance_id
   LEFT JOIN rewordings w ON w.instance_id = e.instance_id
   WHERE e.gradeable

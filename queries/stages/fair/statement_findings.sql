@@ -1,22 +1,24 @@
 -- Whether a statement is enough, as far as counting shows. A model's or a reviewer's `pr1_code`
 -- outranks this.
 {% set empty_words = ("a about add added adds after all allow also an and any are as at be been before better bug but by "
-  ~ "can case cases change changed changes code correct correctly do does edge ensure error feat feature fix fixed fixes "
-  ~ "fixing for from handle handling has have if implement improve in incorrect interface into is issue it its link make "
+  ~ "can case cases change changed changes code correct correctly do documentation does edge ensure error feat feature fix fixed fixes "
+  ~ "fixing for from handle handling has have if implement improve in incorrect into is issue it its link make "
   ~ "minor missing more new no not note now of on only or problem properly refactor regression release remove should "
-  ~ "so some support test tests that the their them then there this to update updated use used using was we when "
+  ~ "small so some support test tests that the their them then there this to update updated use used using was we when "
   ~ "where which will with wrong") | split(" ") | list %}
 WITH counted AS (
   SELECT
-    s.instance_id, s.pr1_code, d.interface, d.components, d.expected_numbers,
+    s.instance_id, s.pr1_code, d.stated_names, d.components, d.expected_numbers,
     array_except(string_to_array(trim(regexp_replace(lower(s.problem_statement), '[^\w.]+|\.\B', ' ', 'g')), ' '), {{ empty_words + [""] }}) AS numbers_and_words,
-    array_except(string_to_array(regexp_replace(lower(s.problem_statement), '\W+', ' ', 'g'), ' '), {{ empty_words + [""] }}) AS words
+    array_except(string_to_array(regexp_replace(lower(split_part(s.problem_statement, '## Interface', 1)), '\W+', ' ', 'g'), ' '), {{ empty_words + [""] }}) AS words
   FROM statement_verdicts s JOIN pr1_descriptions d ON d.instance_id = s.instance_id
 ),
 found AS (
   SELECT
     instance_id, pr1_code, CAST(cardinality(words) AS BIGINT) AS telling_words,
-    interface IS NOT NULL OR array_has_any(words, components) AS names_its_subject,
+    -- New signatures say much of a task, and a name of the changed code says where it is.
+    CASE WHEN NOT empty(stated_names) THEN 1 WHEN array_has_any(words, components) THEN {{ fewest_words }}
+      ELSE 2 * {{ fewest_words }} END AS needed_words,
     array_except(expected_numbers, numbers_and_words) AS unstated_numbers
   FROM counted
 )
@@ -24,8 +26,7 @@ SELECT
   * EXCLUDE (pr1_code),
   CASE
     WHEN pr1_code IS NOT NULL THEN NULL
-    WHEN telling_words < CASE WHEN names_its_subject THEN {{ fewest_words }} ELSE 2 * {{ fewest_words }} END
-    THEN 'statement_too_thin'
+    WHEN telling_words < needed_words THEN 'statement_too_thin'
     WHEN NOT empty(unstated_numbers) THEN 'tests_expect_unstated_value'
   END AS reason
 FROM found

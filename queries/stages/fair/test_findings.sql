@@ -4,7 +4,7 @@
 WITH
 referenced AS (
   SELECT
-    e.*, w.reworded_patch IS NOT NULL AS is_reworded, w.unstated_methods,
+    e.*, w.reworded_patch IS NOT NULL AS is_reworded, w.unstated_members,
     -- Tests cannot tell a fix that fell short from a change that passed an old fault by.
     coalesce(c.reference IN ('regression', 'introduced', 'partial', 'followup'), false)
       OR coalesce(c.attribution = 'A' AND c.attribution_judge <> 'rules', false) AS is_blamed
@@ -52,10 +52,11 @@ found AS (
       WHEN t.tests_from = 'pr1' OR s.before_pr1 = 'passed' THEN NULL
       -- Rewording cannot show an argument given by position, or a name that other types have too.
       WHEN s.pr2_base IS NULL
-        OR regexp_like(s.before_fix, 'cannot import name|No module named|module .* has no attribute|does not provide an export')
+        OR regexp_like(s.before_fix, 'cannot import name|No module named|module .* has no attribute')
+        OR regexp_like(s.before_fix, 'does not provide an export|unexpected keyword argument')
         OR regexp_like(s.before_fix, 'takes .* positional arguments? but') AND NOT regexp_like(s.before_fix, 'lambda')
-        OR array_has(r.unstated_methods, regexp_match(s.at_pr1_head, 'has no attribute ''(\w+)''')[1])
-        OR array_has(r.unstated_methods, regexp_match(s.at_pr1_head, '(\w+) is not a function')[1])
+        OR array_has(r.unstated_members, regexp_match(s.at_pr1_head, 'has no attribute ''(\w+)''')[1])
+        OR array_has(r.unstated_members, regexp_match(s.at_pr1_head, '(\w+) is not a function')[1])
       THEN 'needs_new_name'
     END AS reason
   FROM counted t

@@ -113,6 +113,30 @@ fn a_parameter_of_the_fixs_own_is_found_although_the_code_has_its_word() {
 }
 
 #[test]
+fn a_name_is_not_given_by_standing_elsewhere_in_the_interface_or_the_code() {
+    let class = |more: &str| {
+        format!(
+            "class Bag:\n    # Keeps no count.\n    def __init__(self):\n        self.items = []\n{more}\n"
+        )
+    };
+    let project = Project::start(&class(""));
+    let code = |class: String, mean: &str, more: &str| {
+        format!("{class}{mean}\ndef total(bag{more}):\n    return sum(bag.items)\n")
+    };
+    let total = TEST_MEAN.to_owned() + &test("total", "assert core.total(core.Bag()) == 0");
+    project.land(ADD_MEAN, &code(class(""), MEAN, ""), &total);
+    project.repo.write(".eslintrc.js", "module.exports = { root: '/' }\n");
+    let count = test("count", "assert core.Bag().count == 0");
+    let named = test("named", "assert core.total(core.Bag(), values=[]) == 0");
+    let fixed = code(class("        self.count = 0\n"), SAFE_MEAN, ", values=()");
+    project.land(FIX_MEAN, &fixed, &[&total, TEST_EMPTY, &count, &named].concat());
+    project.run(&[]);
+    let listed =
+        [removed(Y, "count", "needs_new_name"), removed(Y, "named", "needs_unstated_words")];
+    assert_eq!(project.column("1-2", "removed_tests"), json!(listed));
+}
+
+#[test]
 fn an_older_bug_on_the_same_line_needs_someone_to_blame_pr1() {
     let code = |pattern| {
         format!("import re\n\ndef is_name(text):\n    return bool(re.match(r'{pattern}', text))\n")

@@ -97,7 +97,10 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     );
     let verified = "(SELECT * FROM labels WHERE verified AND eval_ready)";
     let labels = by_fix(&workspace, verified, "concat_ws('/', severity, reach, reach_estimated)");
-    assert_eq!(labels, "8:major/narrow/true 9:critical/broad/false 13:major/narrow/true 14:minor/narrow/true 29:major/narrow/true");
+    assert_eq!(
+        labels,
+        "8:major/narrow/true 9:critical/broad/false 13:major/narrow/true 14:minor/narrow/true 29:major/narrow/true"
+    );
     let redacted = workspace.value("SELECT problem_statement FROM statement WHERE redacted");
     assert!(redacted.as_str().unwrap().starts_with("Task.\n\n## Interface"), "{redacted}");
     let repaired = "SELECT instance_id, problem_statement, pr1_code_original, pr1_code, pr2_spec_repaired FROM statement WHERE pr1_spec_repaired";
@@ -236,12 +239,7 @@ fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
     };
     assert_contains(
         &refusal("pr1_material", "pr1_diffs", "pr2_diffs"),
-        &[
-            "stage `pr1_material` is blind",
-            "chains.pr2_",
-            "-> selected.pr2_",
-            "-> pr2_diffs.patch",
-        ],
+        &["stage `pr1_material` is blind", "chains.pr2_", "-> selected.pr2_", "-> pr2_diffs.patch"],
     );
     assert_contains(
         &refusal("pr1_text", "p.head_sha = c.pr1_head_sha", "p.head_sha = c.pr2_head_sha"),
