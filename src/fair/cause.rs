@@ -4,8 +4,9 @@
 //! there, so the cause of a regression is found whether or not it is a suspect.
 
 use std::cell::Cell;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use git2::{Oid, Repository};
 use serde::Deserialize;
 use serde_json::json;
@@ -18,6 +19,9 @@ use crate::testbed::tree::TreeSpec;
 
 /// How many commits before the oldest failing suspect the tests are tried, if none of them passes.
 const LOOK_BACK: usize = 256;
+
+/// A search among slow tests is given up after this, since one fix must not hold up a run.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct LocateCause;
 
@@ -60,9 +64,10 @@ impl Search for LocateCause {
 
     fn run(row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome> {
         let (input, spec): (Input, TreeSpec) = (from_row(row)?, from_row(row)?);
-        let trials = Cell::new(0);
+        let (trials, started) = (Cell::new(0), Instant::now());
         let test = |commit: Oid| {
             for form in ["files", "hunks"] {
+                ensure!(started.elapsed() < PATIENCE, OutOfTime);
                 trials.set(trials.get() + 1);
                 let (source_sha, overlay_form) = (commit.to_string(), Some(form.to_owned()));
                 let report = prober.test(&TreeSpec { source_sha, overlay_form, ..spec.clone() })?;
@@ -79,12 +84,25 @@ impl Search for LocateCause {
             Ok(Verdict::Other)
         };
         let history = History { repo, test: &test };
-        match history.locate(&input.suspects, Oid::from_str(&spec.source_sha)?)? {
-            Some((commit, finding)) => Outcome::done(
-                &json!({ "cause_sha": commit.to_string(), "finding": finding, "trials": trials.get() }),
+        let found = history.locate(&input.suspects, Oid::from_str(&spec.source_sha)?);
+        let trials = trials.get();
+        match found {
+            Ok(Some((commit, finding))) => Outcome::done(
+                &json!({ "cause_sha": commit.to_string(), "finding": finding, "trials": trials }),
             ),
-            None => Outcome::rejected("not_found", &json!({ "trials": trials.get() })),
+            Ok(None) => Outcome::rejected("not_found", &json!({ "trials": trials })),
+            Err(error) if error.is::<OutOfTime>() => Outcome::rejected("too_slow", &json!({ "trials": trials })),
+            Err(error) => Err(error),
         }
+    }
+}
+
+#[derive(Debug)]
+struct OutOfTime;
+
+impl std::fmt::Display for OutOfTime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the search took too long")
     }
 }
 

@@ -29,14 +29,17 @@ SELECT * FROM (
     count(*) FILTER (WHERE pr1_environment IS NOT NULL OR reason = 'env_failed_pr1') AS attempted,
     count(*) FILTER (WHERE pr1_environment IS NOT NULL AND coalesce(reason, '') NOT LIKE 'env_failed%') AS "with environments",
     count(*) FILTER (WHERE gradeable) AS gradeable
-  FROM executable WHERE reason IS DISTINCT FROM 'over_limit'
+  FROM executable WHERE coalesce(reason, '') NOT IN ('over_limit', 'unlikely_cause')
 ),
 (SELECT count(*) AS candidates FROM candidates),
 (SELECT count(*) AS judged FROM judged WHERE kept),
 (SELECT count(*) AS statement FROM statement WHERE kept),
 (SELECT count(*) AS sample FROM sample WHERE kept)
 """
-CHAINS = "SELECT repo, language, reason, attainability FROM executable WHERE reason IS DISTINCT FROM 'over_limit'"
+CHAINS = """
+SELECT repo, language, reason, attainability FROM executable
+WHERE coalesce(reason, '') NOT IN ('over_limit', 'unlikely_cause')
+"""
 CHECKED = """
 SELECT instance_id, bool_and(passed) AS passed FROM selfchecks
 WHERE round = (SELECT max(round) FROM selfchecks) GROUP BY 1

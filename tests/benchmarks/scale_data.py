@@ -111,6 +111,10 @@ OPERATORS: dict[str, Callable[[Row], Row]] = {
     "environment": environment,
     "run_tests": run_tests,
     "grade": run_tests,
+    "locate_cause": lambda _: {"trials": 2},
+    "graft_fix": lambda _: {},
+    "describe_change": lambda row: {"release_note": text(row["head_sha"], 200), "stated_names": ["case"]},
+    "reword": lambda _: {"reworded": [], "unstated_members": []},
     "scan_leaks": lambda _: {"leaked_names": []},
 }
 
@@ -122,7 +126,9 @@ def sbatch(arguments: list[str]) -> None:
     (batch / "results").mkdir()
     for task in range(len(order["tasks"])):
         for key, row in json.loads((batch / f"{task}.json").read_text()):
-            (batch / "results" / bytes(key).hex()).write_text(json.dumps({"Ok": {"Done": operator(row)}}))
+            answer = operator(row)
+            outcome = {"Done": answer} if answer else {"Rejected": {"reason": "nothing_to_try", "row": {}}}
+            (batch / "results" / bytes(key).hex()).write_text(json.dumps({"Ok": outcome}))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ from pathlib import Path
 
 from harness import Foresight, default_binary, print_table
 
+# The baseline has only the card's states.
+CARD_ONLY = ["--set=params.fair=false", "--set=params.locate_causes=false"]
+
 
 def ticks() -> tuple[int, int]:
     """The clock ticks that all cores have spent so far: at work, and in all."""
@@ -53,7 +56,7 @@ def main() -> None:
 
         def run(until: str) -> tuple[float, float]:
             limit = f"--set=params.limit={args.limit}"
-            return measure([*foresight.run_command(until, args.repos), str(pipeline), limit])
+            return measure([*foresight.run_command(until, args.repos), str(pipeline), limit, *CARD_ONLY])
 
         run("every_pr2_environment")
         shutil.copytree(work / "store", work / "prepared", symlinks=True)
