@@ -6,9 +6,9 @@ use polars::prelude::{
     HiveOptions, LazyFrame, PlRefPath, PolarsError, PolarsResult, ScanArgsParquet,
 };
 
-use crate::cache;
-use crate::error::Problem;
-use crate::store::{Store, parquet};
+use crate::engine::error::Problem;
+use crate::engine::store::{Store, parquet};
+use crate::sandbox::cache;
 
 /// Opens `table` of the store at `store`, a directory or an `s3://` URL.
 ///

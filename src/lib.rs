@@ -8,67 +8,39 @@
 //! and scores are queries; Rust does only what SQL cannot, as *sources* that read the world and
 //! *operators* that work on one row and whose results are remembered.
 //!
-//! The engine knows nothing of pull requests:
+//! Data flows one way, through releases that never change:
 //!
-//! - `pipeline` builds, orders, checks and runs stages.
-//! - `store` keeps Parquet files, snapshots and each operator's memo.
-//! - `sql` wraps DataFusion.
-//! - `common` has what any module may use: errors, tables in memory, text, HTTP and the project's
-//!   files. Its modules are named from the crate's root, as in `crate::error`.
+//! ```text
+//! history ─ funnel ─┬─ release ─┬─ eval ─ scores, report
+//!           import ─┘           └─ export, publish, images
+//! ```
 //!
-//! The benchmark registers its sources and operators with it:
+//! A module uses only those below it:
 //!
-//! - `mine` and `forge` find chains, in git history and in GitHub, Trac and advisories.
-//! - `judge` gives verdicts and writes task statements.
-//! - `testbed` runs one state of a chain in a sandbox.
-//! - `fair` asks the tests whether a task is fair: whose bug it is, and what a solution must know.
-//! - `image` builds container images of a state's environment.
-//! - `eval` runs and grades agents.
-//! - `publish` exports, imports and reports.
-//!
-//! These share `layout`, which says what a path in a repository is, and `syntax`, which reads code.
-//!
-//! `cli` parses arguments and prints, `cache` keeps the cache within its limit, and `frames` is `scan`.
+//! - `cli` parses arguments and prints. The others log through `tracing`.
+//! - `export` writes datasets, Harbor tasks, images and the report.
+//! - `release` audits and freezes instances, and imports other people's.
+//! - `grade` runs agents and grades patches, here and inside exported tasks.
+//! - `funnel` finds chains (`mine`, `forge`), judges them, validates them and checks that they are `fair`.
+//! - `languages` has a folder for each language: its tests, installs, runners and grammar.
+//! - `sandbox` confines a command.
+//! - `git` has clones, trees, diffs and patches.
+//! - `model` has the plain types that the rest share.
+//! - `engine` has pipelines, the store and SQL.
 
-mod cache;
 mod cli;
-mod common;
-mod eval;
-mod fair;
-mod forge;
+mod engine;
+mod export;
 #[cfg(feature = "polars")]
 mod frames;
-mod image;
-mod judge;
-mod layout;
-mod mine;
-mod pipeline;
-mod publish;
-mod sql;
-mod store;
-mod syntax;
-mod testbed;
+mod funnel;
+mod git;
+mod grade;
+mod languages;
+mod model;
+mod release;
+mod sandbox;
 
 pub use cli::main;
-#[cfg(test)]
-use common::fuzz;
-use common::{csv_file, error, http, project, table, text};
 #[cfg(feature = "polars")]
 pub use {frames::scan, polars};
-
-/// Every source and operator that a pipeline can name.
-fn registry() -> pipeline::operator::Registry {
-    let mut registry = pipeline::operator::Registry::default();
-    for register in [
-        mine::register,
-        forge::register,
-        judge::register,
-        testbed::register,
-        fair::register,
-        eval::register,
-        publish::register,
-    ] {
-        register(&mut registry);
-    }
-    registry
-}

@@ -5,6 +5,7 @@
 --   pr2_base                  PR2_FAIL_TO_PASS            PR2_PASS_TO_PASS
 --   pr1_head                  ANTICIPATION_FAIL_TO_PASS
 {% import "queries/macros/reports.sql" as stored %}
+{% import "queries/macros/instances.sql" as instance %}
 WITH asked AS (
     SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round,
            r.patch AS submitted, i.*,
@@ -15,7 +16,7 @@ WITH asked AS (
     FROM eval_requests AS r JOIN {{ stored.instances() }} AS i ON i.instance_id = r.instance_id
 )
 SELECT
-    request, run, model, mode, start, source, instance_id, attempt, round,
+    request, run, model, mode, start, source, instance_id, attempt, round, {{ instance.hash() }} AS instance_hash,
     repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
     clone_path, synthetic, runner, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
     pr1_test_files, anticipation_test_files,

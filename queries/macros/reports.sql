@@ -1,13 +1,17 @@
 {# Shared by queries/reports. #}
 
-{# `instances`, with the columns that it lacks if an earlier release wrote it. #}
+{# `instances` and `results`, with the columns that they lack in a store of format 1. #}
 {% macro instances() -%}
 (
   SELECT * FROM instances UNION ALL BY NAME
-  SELECT true AS fair, '' AS unfair_reason, '' AS reworded_patch,
+  SELECT true AS fair, '' AS unfair_reason, '' AS reworded_patch, 0 AS test_timeout, 0 AS timeout, 0 AS memory_mb,
     [named_struct('test_id', '', 'test_set', '', 'reason', '')] AS removed_tests
   WHERE false
 )
+{%- endmacro %}
+
+{% macro results() -%}
+(SELECT * FROM results UNION ALL BY NAME SELECT '' AS instance_hash WHERE false)
 {%- endmacro %}
 
 {# The rows of `instances` that an export puts in `split`: test or verified; `exported` is both, and `all` is every row. #}

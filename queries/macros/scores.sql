@@ -3,6 +3,7 @@
    of its attempts. docs/scores.md defines the metrics. #}
 
 {% import "queries/macros/intervals.sql" as i %}
+{% import "queries/macros/reports.sql" as stored %}
 
 {# Each metric's value and weight for one instance, and the least that its mean can be. #}
 {% set METRICS = [
@@ -38,9 +39,12 @@ WITH per_instance AS (
     {% if "oracle_y" in names %}
     -- What the same model reaches on the same tests when it is told the edge case.
     LEFT JOIN (
-        SELECT model AS oracle_model, instance_id AS oracle_id, avg(y_held_out) AS oracle_y
-        FROM results WHERE mode = 'direct' GROUP BY model, instance_id
-    ) AS oracle ON oracle_model = r.model AND oracle_id = r.instance_id
+        SELECT blind.run AS oracle_run, blind.instance_id AS oracle_id, avg(told.y_held_out) AS oracle_y
+        FROM (SELECT DISTINCT run, model, instance_id, coalesce(instance_hash, '') AS version FROM {{ stored.results() }}) AS blind
+        JOIN {{ stored.results() }} AS told
+          ON told.model = blind.model AND told.instance_id = blind.instance_id AND coalesce(told.instance_hash, '') = version
+        WHERE told.mode = 'direct' GROUP BY 1, 2
+    ) AS oracle ON oracle_run = r.run AND oracle_id = r.instance_id
     {% endif %}
     GROUP BY {% for column in by if column != "instance_id" %}r.{{ column | identifier }}, {% endfor %}r.instance_id
 ),
@@ -108,15 +112,16 @@ SELECT * EXCLUDE (faults) FROM intervals
 {% endmacro %}
 
 {# Run `b` less run `a` on the instances that both have scored: metric, place, a, b, difference,
-   low, high, instances, tasks, and `unpaired`, the instances that only one has scored. #}
+   low, high, instances, tasks, and `unpaired`, the instances that only one has scored or that changed
+   between them. #}
 {% macro paired(relation, a, b) %}
 WITH long AS (
-    SELECT run, instance_id, pr1, metric, place,
+    SELECT run, instance_id, pr1, metric, place, coalesce(instance_hash, '') AS version,
            CASE metric WHEN 'x' THEN x WHEN 'y' THEN y WHEN 'gap' THEN gap
                        WHEN 'resolved' THEN 100.0 * CAST(resolved AS INT)
                        WHEN 'anticipated' THEN 100.0 * CAST(anticipated AS INT)
                        ELSE y_attainable END AS score
-    FROM {{ relation | identifier }}
+    FROM (SELECT * FROM {{ relation | identifier }} UNION ALL BY NAME SELECT '' AS instance_hash WHERE false)
     CROSS JOIN (
         VALUES ('x', 1), ('y', 2), ('gap', 3), ('resolved', 4), ('anticipated', 5), ('y_attainable', 6)
     ) AS metrics (metric, place)
@@ -125,7 +130,7 @@ WITH long AS (
 pairs AS (
     SELECT metric, place, min(pr1) AS pr1,
            avg(CASE WHEN run = {{ a }} THEN score END) AS of_a,
-           avg(CASE WHEN run = {{ b }} THEN score END) AS of_b
+           CASE WHEN min(version) = max(version) THEN avg(CASE WHEN run = {{ b }} THEN score END) END AS of_b
     FROM long
     GROUP BY metric, place, instance_id
 ),

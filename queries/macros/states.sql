@@ -1,5 +1,36 @@
 {# Shared by the stages of pipelines/parts/executable.toml. docs/validation.md defines the terms. #}
 
+{# Every state. Its tree is the commit `source`, given the tests and runner configuration of `restore`
+   as a graded patch is, with `patch` applied, and with PR2's tests on top if it is `overlaid`. It runs
+   the `tests` of a change in that change's environment, or in PR1's if overlaid. A chain is lost if a
+   state that `decides` gives no outcomes. closing_runs.sql runs each state that has `closing`, for the
+   tests and under the condition given there, and repeats those that are `repeated`. #}
+{% set STATES = [
+  {"name": "pr1_base_own", "source": "pr1_base", "tests": "pr1", "decides": true},
+  {"name": "pr1_base", "source": "pr1_base", "restore": "pr1_head", "tests": "pr1", "decides": true, "repeated": true},
+  {"name": "pr1_head", "source": "pr1_head", "tests": "pr1", "decides": true, "repeated": true},
+  {"name": "pr2_base_own", "source": "pr2_base", "tests": "pr2", "decides": true},
+  {"name": "pr2_base", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
+  {"name": "pr2_head", "source": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
+  {"name": "before_pr1", "source": "pr1_base", "restore": "pr1_head", "tests": "pr2", "overlaid": true,
+   "closing": [["pr2", "true"]]},
+  {"name": "held_out", "source": "pr1_head", "tests": "pr2", "overlaid": true, "decides": true, "repeated": true},
+  {"name": "transplant", "source": "pr1_head", "patch": "ported_patch", "or_merged": true, "tests": "pr2", "overlaid": true,
+   "closing": [["pr1", "attained > 0"]]},
+  {"name": "reworded", "source": "pr1_head", "patch": "reworded_patch", "tests": "pr2", "overlaid": true,
+   "closing": [["pr1", "reworded_patch IS NOT NULL"], ["pr2", "reworded_patch IS NOT NULL"]]},
+] %}
+
+{# Whether the row's `state` has the attribute `key`. #}
+{% macro state_has(key) -%}
+state IN ({% for s in STATES if key in s %}{{ s.name }}{% if not loop.last %}, {% endif %}{% endfor %})
+{%- endmacro %}
+
+{# The column that the row's `state` names in its attribute `key`, with `suffix` added. #}
+{% macro column_of(key, suffix) -%}
+CASE state {% for s in STATES if key in s %}WHEN {{ s.name }} THEN {{ (s[key] ~ suffix) | identifier }} {% endfor %}END
+{%- endmacro %}
+
 {# The input of `run_tests` for each row of the relation `wanted`: a chain's columns, and `state`.
    The arguments are SQL expressions over that row. #}
 {% macro jobs(environment="pr1_environment", tests_from="NULL", form="'files'", attempt="1", port="NULL") %}
@@ -7,31 +38,22 @@ SELECT
   instance_id, state, tests_from, form, attempt AS attempt_number,
   clone_path, synthetic, environment, runner, attempt,
   CASE tests_from WHEN 'pr1' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
-  CASE
-    WHEN state IN ('pr1_base', 'pr1_base_own', 'before_pr1') THEN pr1_base_sha
-    WHEN state IN ('pr2_base', 'pr2_base_own') THEN pr2_base_sha
-    WHEN state = 'pr2_head' THEN pr2_head_sha
-    ELSE pr1_head_sha
-  END AS source_sha,
-  CASE WHEN state IN ('transplant', 'reworded') THEN port END AS patch,
-  CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
-  CASE WHEN state = 'transplant' AND port IS NULL THEN pr2_head_sha END AS transplant_head_sha,
-  -- A base takes its head's tests and runner configuration, as it does when a patch is graded.
-  CASE
-    WHEN state IN ('pr1_base', 'before_pr1') THEN pr1_head_sha
-    WHEN state = 'pr2_base' THEN pr2_head_sha
-  END AS restore_sha,
+  {{ column_of("source", "_sha") }} AS source_sha,
+  CASE WHEN {{ state_has("patch") }} THEN port END AS patch,
+  CASE WHEN {{ state_has("or_merged") }} AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
+  CASE WHEN {{ state_has("or_merged") }} AND port IS NULL THEN pr2_head_sha END AS transplant_head_sha,
+  {{ column_of("restore", "_sha") }} AS restore_sha,
   CASE WHEN form IS NOT NULL THEN pr2_base_sha END AS overlay_base_sha,
   CASE WHEN form IS NOT NULL THEN pr2_head_sha END AS overlay_sha,
   form AS overlay_form
 FROM (
-  SELECT *, CASE WHEN state NOT LIKE 'pr%' AND tests_from = 'pr2' THEN overlaid_as END AS form
+  SELECT *, CASE WHEN {{ state_has("overlaid") }} AND tests_from = 'pr2' THEN overlaid_as END AS form
   FROM (
     SELECT
       instance_id, state, repo, runner, pr1_test_files, anticipation_test_files,
       pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha,
       {{ environment | safe }} AS environment,
-      coalesce({{ tests_from | safe }}, CASE WHEN state LIKE 'pr1%' THEN 'pr1' ELSE 'pr2' END) AS tests_from,
+      coalesce({{ tests_from | safe }}, CASE state {% for s in STATES %}WHEN {{ s.name }} THEN {{ s.tests }} {% endfor %}END) AS tests_from,
       {{ form | safe }} AS overlaid_as,
       {{ attempt | safe }} AS attempt,
       arrow_cast({{ port | safe }}, 'Utf8') AS port

@@ -10,7 +10,7 @@ handle AS (
 ),
 typed AS (
   SELECT DISTINCT id, regexp_match(id, '^(.+)__([0-9a-f]+)-([0-9a-f]+)$') AS part
-  FROM (SELECT unnest({{ only }}) AS id)
+  FROM (SELECT unnest({{ only }}) AS id UNION SELECT instance_id FROM earlier_chains WHERE was_forced)
 ),
 named AS (
   SELECT r.repo, a.head_sha AS pr1_head_sha, b.head_sha AS pr2_head_sha, t.id
@@ -74,7 +74,7 @@ chain AS (
       WHEN a.base_sha IS NULL OR b.base_sha IS NULL THEN 'root_commit'
       WHEN a.position > b.position THEN 'out_of_order'
       WHEN p.named_as IS NOT NULL THEN NULL
-      {% if only %} WHEN true THEN 'not_named' {% endif %}
+      {% if only %} WHEN e.instance_id IS NULL THEN 'not_named' {% endif %}
       WHEN b.n_test_files = 0 THEN 'pr2_has_no_tests'
       WHEN a.n_test_files = 0 THEN 'pr1_has_no_tests'
       WHEN a.n_source_files = 0 OR b.n_source_files = 0 THEN 'no_source_change'
@@ -85,6 +85,7 @@ chain AS (
   FROM (repositories r JOIN described a ON a.repo = r.repo)
   JOIN (described b JOIN pair p ON b.repo = p.repo AND b.head_sha = p.pr2_head_sha)
     ON a.repo = p.repo AND a.head_sha = p.pr1_head_sha
+  {% if only %}LEFT JOIN earlier_chains e ON e.instance_id = r.name || '__' || a.label || '-' || b.label{% endif %}
   WHERE p.named_as IS NOT NULL OR p.advisory_rank <= {{ max_rank }} OR p.reference <> 'mention'
     OR p.traced_rank <= {{ max_rank }} OR (p.reference = 'mention' AND p.traced_rank IS NOT NULL)
 )

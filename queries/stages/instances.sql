@@ -1,5 +1,6 @@
--- One row for each chain: the mined one if it is gradeable, else the imported one, else the one
--- exported earlier. `splits` names the splits of an export that hold it.
+-- One row for each chain: the mined one if it is gradeable, else the imported one. `splits` names
+-- the splits of an export that hold it.
+{% import "queries/macros/instances.sql" as instance %}
 {% set kept_when_reused = [
   "problem_statement", "pr2_problem_statement", "statement_writer", "clarity_score", "pr1_code",
   "pr1_code_original", "pr1_spec_repaired", "pr2_spec_code", "pr2_spec_repaired", "fairness", "fairness_judges",
@@ -21,7 +22,7 @@
 ] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 WITH
--- A store that an earlier release wrote lacks the newer columns until its next run.
+-- The union adds the columns that only imported rows fill.
 funnel AS (SELECT * FROM mined_instances UNION ALL BY NAME SELECT * FROM imported_instances WHERE false),
 -- Published sets can be graded here if validation saw each of their tests pass.
 published AS (
@@ -83,11 +84,11 @@ mined AS (
   WHERE m.gradeable
 ),
 chosen AS (
+  SELECT * FROM imported_instances WHERE false
+  UNION ALL BY NAME
   SELECT * FROM mined
   UNION ALL BY NAME
   SELECT * FROM imported_instances WHERE instance_id NOT IN (SELECT instance_id FROM mined_instances WHERE gradeable)
-  UNION ALL BY NAME
-  SELECT * FROM mined_instances WHERE NOT gradeable AND instance_id NOT IN (SELECT instance_id FROM imported_instances)
 ),
 judged_again AS (
   SELECT
@@ -96,21 +97,21 @@ judged_again AS (
       coalesce(built.{{ column | identifier }}, c.{{ column | identifier }}) AS {{ column | identifier }}{% if not loop.last %},{% endif %}
       {% endfor -%}
     ),
-    c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for, old.splits AS exported_in
+    c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for
   FROM chosen c
   LEFT JOIN (SELECT instance_id, min(reason) AS reason FROM excluded_instances GROUP BY 1) x ON x.instance_id = c.instance_id
-  LEFT JOIN exported_instances old ON old.instance_id = c.instance_id
   -- Images of other commits or environments are not this row's.
   LEFT JOIN instance_images built ON built.instance_id = c.instance_id AND built.base_commit = c.base_commit
     AND built.pr1_environment = c.pr1_environment AND coalesce(built.pr2_environment, '') = coalesce(c.pr2_environment, '')
 )
-SELECT * EXCLUDE (stands, struck_for, exported_in) REPLACE (
+SELECT * EXCLUDE (stands, struck_for) REPLACE (
   {% for column in lists %}coalesce({{ column | identifier }}, {{ [] }}) AS {{ column | identifier }},
   {% endfor -%}
+  {{ instance.hash() }} AS instance_hash,
   stands AS gradeable, stands AS fully_gradeable, NOT stands AS excluded,
   coalesce(exclusion_reason, struck_for) AS exclusion_reason,
   in_sample AND stands AS in_sample, verified AND stands AS verified,
-  coalesce(CASE WHEN stands OR imported THEN splits ELSE exported_in END, {{ [] }}) AS splits
+  coalesce(CASE WHEN stands OR imported THEN splits END, {{ [] }}) AS splits
 )
 FROM judged_again
 ORDER BY instance_id

@@ -1,5 +1,6 @@
 -- What is derived from the verdicts: severity, eval_ready, and whether a chain is verified.
 {% import "queries/macros/judges.sql" as m %}
+{% set asked = "instance_id, rationale, answers, model, rubric, rubric_hash, prompt_tokens, completion_tokens, truncated, status, reason" | safe %}
 WITH label AS (
   SELECT
     s.instance_id,
@@ -21,6 +22,10 @@ WITH label AS (
     coalesce(k.difficulty, d.difficulty) AS difficulty,
     coalesce(k.pr1_difficulty, t.pr1_difficulty) AS pr1_difficulty,
     coalesce(k.pr1_task_type, t.pr1_task_type) AS pr1_task_type,
+    -- A verdict that is added to one of these rubrics becomes a column of `instances`.
+    i.* EXCLUDE ({{ asked }}, impact, failure_mode, reach_evidence, reach),
+    d.* EXCLUDE ({{ asked }}, security, trigger_path, mechanism, difficulty),
+    t.* EXCLUDE ({{ asked }}, pr1_task_type, pr1_difficulty),
     s.clarity_score, s.pr1_code,
     -- Here a null verdict fails, rules are no judge, and --only forces nothing.
     CASE

@@ -1,4 +1,4 @@
--- Every gradeable chain, and every other that was exported once.
+-- Every gradeable chain, in the dataset's columns.
 SELECT
   e.instance_id, e.repo, e.pr1_base_sha AS base_commit, e.pr1_base_sha AS environment_setup_commit,
   s.problem_statement, s.problem_statement_raw, pr1.patch, pr1.test_patch, f.FAIL_TO_PASS, f.PASS_TO_PASS,
@@ -11,13 +11,12 @@ SELECT
   c.created_at, c.pr2_created_at, one.created_at AS pr1_opened_at, two.created_at AS pr2_opened_at,
   CAST(c.gap_days AS BIGINT) AS gap_days,
   coalesce(e.language, c.language) AS language, e.runner, e.install_cmd, e.test_cmd, e.platform,
-  e.pr1_environment, e.pr2_environment, '/testbed' AS repo_path,
-  true AS gradeable, true AS fully_gradeable, false AS excluded, l.eval_ready,
-  l.quality, c.eligibility_judge, l.attribution, c.attribution_judge,
+  e.pr1_environment, e.pr2_environment, e.test_timeout, e.timeout, e.memory_mb, '/testbed' AS repo_path,
+  true AS gradeable, true AS fully_gradeable, false AS excluded,
+  c.eligibility_judge, c.attribution_judge,
   s.statement_writer, s.clarity_score, s.pr1_code, s.pr1_code_original, s.pr1_spec_repaired,
   s.pr2_spec_code, s.pr2_spec_repaired, s.fairness, s.fairness_judges, s.leaked_names,
-  l.severity, l.impact, l.reach, l.reach_estimated, l.failure_mode, l.trigger_path, l.mechanism, l.security,
-  l.difficulty, l.pr1_difficulty, l.pr1_task_type,
+  l.* EXCLUDE (instance_id, reach_evidence, verified, verified_reason),
   c.mining_category, c.mining_evidence, t.pr_comments, t.linked_issues, t.cve_ids, t.ghsa_ids,
   r.license, CASE WHEN r.url LIKE 'http%' THEN r.url END AS repo_url, 'mined' AS provenance, sample.stratum,
   r.clone_path, r.synthetic, false AS imported,
@@ -35,27 +34,4 @@ LEFT JOIN labels l ON l.instance_id = e.instance_id
 LEFT JOIN threads t ON t.instance_id = e.instance_id
 LEFT JOIN sample ON sample.instance_id = e.instance_id
 WHERE e.gradeable
-
-UNION ALL BY NAME
-
--- A run that passed a chain by has learnt nothing of it, so it stands as it was last exported.
-SELECT * EXCLUDE (dropped_for, passed_by) REPLACE (
-  gradeable AND passed_by AS gradeable,
-  CASE WHEN passed_by THEN exclusion_reason ELSE dropped_for END AS exclusion_reason
-)
-FROM (
-  SELECT *, dropped_for IN ('over_limit', 'not_named', 'unlikely_cause', 'harness_fault') AS passed_by
-  FROM (
-    SELECT old.*, coalesce(e.exclusion_reason, j.reason, c.reason,
-      CASE WHEN old.mining_category = 'bisection' THEN 'over_limit' ELSE 'no_longer_mined' END) AS dropped_for
-    FROM exported_instances old
-    LEFT JOIN executable e ON e.instance_id = old.instance_id
-    LEFT JOIN judged j ON j.instance_id = old.instance_id
-    LEFT JOIN candidates c ON c.instance_id = old.instance_id
-    WHERE NOT old.imported AND NOT coalesce(e.gradeable, false)
-      -- The demo leaves no trace in a store that has moved on to real repositories.
-      AND (NOT old.synthetic OR c.instance_id IS NOT NULL)
-  )
-)
-
-ORDER BY instance_id
+ORDER BY e.instance_id

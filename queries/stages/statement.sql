@@ -1,10 +1,10 @@
--- The gate on both statements. A verdict that nobody was asked for passes; one that a model still
--- owes does not. `objection` is what the gate holds against a chain, even one that --only forces.
+-- The gate on both statements. A verdict that nobody was asked for passes; one that a model has yet
+-- to give does not. `objection` is what the gate holds against a chain, even one that --only forces.
 WITH gated AS (
   SELECT
-    * EXCEPT (owed),
+    * EXCEPT (pending),
     CASE
-      WHEN owed IS NOT NULL THEN owed
+      WHEN pending IS NOT NULL THEN pending
       WHEN problem_statement IS NULL THEN 'no_statement'
       WHEN cardinality(leaked_names) > 0 THEN 'leaked_names'
       WHEN clarity_score > 1 THEN 'unclear'

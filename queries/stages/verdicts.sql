@@ -1,4 +1,4 @@
--- Every verdict of every judge, one to a row. A question whose answer is prose, or is still owed,
+-- Every verdict of every judge, one to a row. A question whose answer is prose, or is still pending,
 -- has one row with a null verdict. Usage stands on the first row of each question, so it can be summed.
 WITH asked AS (
   {% for stage in (stages if models else stages[:1]) %}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::eval::agent::bridge;
+use crate::grade::agent::bridge;
 
 /// What a shell answers when it cannot start a command.
 const CANNOT_START: i32 = 126;

@@ -1,20 +1,23 @@
 //! `foresight diff`
 
 use anyhow::Result;
+use tracing::info;
 
 use super::Global;
-use crate::pipeline::spec::Spec;
-use crate::project::Project;
-use crate::sql::output::{self, Format};
-use crate::store::diff;
-use crate::table::{Table, column};
+use super::terminal::print;
+use crate::engine::pipeline::spec::Spec;
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::store::{Store, diff};
+use crate::engine::table::{Table, column};
+use crate::release::{self, Draft, Release, Request, changes};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier snapshot [default: the one before NEW]
+    /// The earlier release or snapshot [default: the snapshot before NEW]
     #[arg(value_name = "OLD")]
     old: Option<String>,
-    /// The later snapshot [default: the newest]
+    /// The later one [default: the newest snapshot; after a release, what the next would hold]
     #[arg(value_name = "NEW")]
     new: Option<String>,
     /// A table to compare [default: the stages of the funnel]
@@ -30,14 +33,21 @@ pub struct Args {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
-    let new = args
-        .new
-        .as_ref()
-        .map_or_else(|| store.latest_with_tables(), |name| store.find_snapshot(name))?;
-    let old = match &args.old {
-        Some(name) => store.find_snapshot(name)?,
-        None => store.snapshot_before(new.number)?,
+    let releases = release::list(&store.latest()?)?;
+    let tags = store.tags()?;
+    let is_release = |name: &String| {
+        !tags.contains_key(name) && releases.iter().any(|listing| listing.name == *name)
     };
+    let is_of_releases = args.old.iter().chain(&args.new).all(is_release);
+    if let Some(old) = args.old.as_ref().filter(|_| is_of_releases && args.tables.is_empty()) {
+        return of_instances(&store, old, args);
+    }
+    let find = |name: &String| match is_release(name) {
+        true => Ok(Release::open(&store, name)?.snapshot),
+        false => store.find_snapshot(name),
+    };
+    let new = args.new.as_ref().map_or_else(|| store.latest_with_tables(), find)?;
+    let old = args.old.as_ref().map_or_else(|| store.snapshot_before(new.number), find)?;
     for table in args.tables.iter().filter(|table| !old.has(table)) {
         new.path(table)?;
     }
@@ -50,6 +60,21 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     for table in &tables {
         rows.append(&diff::between(&old, &new, table, &args.keys)?)?;
     }
-    eprintln!("{} difference(s) from snapshot {} to {}", rows.len(), old.number, new.number);
-    output::print(&rows, args.format)
+    info!("{} difference(s) from snapshot {} to {}", rows.len(), old.number, new.number);
+    print(&rows, args.format)
+}
+
+fn of_instances(store: &Store, old: &str, args: &Args) -> Result<()> {
+    let (old, now) = (Release::open(store, old)?, store.latest()?);
+    let (rows, changes) = match &args.new {
+        Some(name) => {
+            let new = Release::open(store, name)?;
+            (new.rows()?, new.snapshot.rows(changes::TABLE)?)
+        }
+        None => {
+            let draft = Draft::of(&Project::current(), store, &now, &Request::default())?;
+            (draft.rows, [now.rows(changes::TABLE)?, draft.changes].concat())
+        }
+    };
+    print(&changes::in_full(&old.rows()?, &rows, &changes)?, args.format)
 }

@@ -6,10 +6,11 @@ use std::process;
 use anyhow::Result;
 
 use super::Global;
-use crate::pipeline::operator::Context;
-use crate::sql::output::printable;
-use crate::testbed::environment::toolchain::{Tool, conda};
-use crate::testbed::sandbox::Sandbox;
+use crate::engine::pipeline::operator::Context;
+use crate::engine::text::printable;
+use crate::languages;
+use crate::languages::environment::toolchain::conda;
+use crate::sandbox::Sandbox;
 
 struct Check {
     name: &'static str,
@@ -21,13 +22,8 @@ struct Check {
 
 pub fn execute(global: &Global) -> Result<()> {
     let (store_dir, cache_dir) = (global.store.clone(), global.cache_dir()?);
-    let checks = checks(&Context {
-        store_dir,
-        cache_dir,
-        jobs: 1,
-        allow_unsandboxed: false,
-        containers: None,
-    });
+    let checks =
+        checks(&Context { store_dir, cache_dir, jobs: 1, isolation: serde_json::Value::Null });
     let mut out = std::io::stdout().lock();
     for Check { name, needed_for, found, install } in checks {
         match found {
@@ -44,12 +40,14 @@ pub fn execute(global: &Global) -> Result<()> {
 fn checks(context: &Context) -> Vec<Check> {
     let check = |name, needed_for, found, install| Check { name, needed_for, found, install };
     let program = |name, needed_for, install| check(name, needed_for, version(name), install);
-    let toolchains = |tool: Tool| {
+    let toolchains = languages::ALL.iter().filter_map(|language| language.tool()).map(|tool| {
         let found: Vec<String> = tool.installed(context).iter().map(ToString::to_string).collect();
-        if found.is_empty() { Err("not found".to_owned()) } else { Ok(found.join(", ")) }
-    };
+        let found =
+            if found.is_empty() { Err("not found".to_owned()) } else { Ok(found.join(", ")) };
+        check(tool.program, tool.advice.0, found, tool.advice.1)
+    });
     let sandbox = Sandbox::choose(context, false).map(|_| "bubblewrap works".to_owned());
-    vec![
+    let mut checks = vec![
         program("git", "cloning repositories", "sudo apt install git"),
         check(
             "sandbox",
@@ -59,28 +57,13 @@ fn checks(context: &Context) -> Vec<Check> {
         ),
         program("python3", "Python, unless uv can download it", "sudo apt install python3"),
         program("uv", "Python, unless a run can fetch it", "pip install uv"),
-        check(
-            "node",
-            "JavaScript and TypeScript, unless micromamba can download it",
-            toolchains(Tool::Node),
-            "sudo apt install nodejs npm",
-        ),
+    ];
+    checks.extend(toolchains);
+    checks.extend([
         program(
             "npm",
             "JavaScript and TypeScript; it fetches pnpm and Yarn",
             "sudo apt install npm",
-        ),
-        check(
-            "go",
-            "Go, unless micromamba can download it",
-            toolchains(Tool::Go),
-            "sudo apt install golang-go",
-        ),
-        check(
-            "cargo",
-            "Rust, unless micromamba can download it",
-            toolchains(Tool::Rust),
-            "sudo apt install rustup && rustup default stable",
         ),
         program("cc", "Rust, and Python's compiled extensions", "sudo apt install build-essential"),
         check(
@@ -96,7 +79,8 @@ fn checks(context: &Context) -> Vec<Check> {
             "--engine apptainer only",
             "micromamba install -c conda-forge apptainer",
         ),
-    ]
+    ]);
+    checks
 }
 
 fn version(program: &str) -> Result<String, String> {

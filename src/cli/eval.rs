@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
+use tracing::{info, warn};
 
-use super::{Global, Workers};
-use crate::error::usage;
-use crate::eval::agent::Agent;
-use crate::eval::split::{self, Split};
-use crate::eval::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
-use crate::project::Project;
-use crate::sql::output::{self, Format, printable};
-use crate::sql::{Session, template};
-use crate::store::{Snapshot, Transaction};
+use super::terminal::print;
+use super::{Frozen, Global, Workers};
+use crate::engine::error::usage;
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::sql::{Session, template};
+use crate::engine::store::{Snapshot, Transaction};
+use crate::engine::text::printable;
+use crate::grade::agent::Agent;
+use crate::grade::split::{self, Split};
+use crate::grade::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
+use crate::release::import::Checker;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("patches").required(true).args(["predictions", "agent"]))]
@@ -53,6 +57,8 @@ pub struct Args {
 /// Flags of every command that grades.
 #[derive(clap::Args)]
 pub struct Grading {
+    #[command(flatten)]
+    frozen: Frozen,
     /// Override a key of a stage of pipelines/eval.toml
     #[arg(long = "set", value_name = "STAGE.KEY=VALUE")]
     sets: Vec<String>,
@@ -106,18 +112,51 @@ fn run_name(name: &str) -> Result<String, &'static str> {
 }
 
 impl Grading {
-    /// Starts to write to the store, with the grader of its instances.
-    pub(super) fn begin(
+    /// Starts to write to the store.
+    pub(super) fn begin(&self, global: &Global) -> Result<Transaction> {
+        let store = global.store()?;
+        if self.frozen.open(&store)?.is_none() {
+            split::require_instances(&store.latest()?)?;
+        }
+        store.begin()
+    }
+
+    /// Lets `work` grade the release's instances, or else the store's. It gets those of `split`.
+    pub(super) fn grade<T>(
         &self,
         global: &Global,
-        agent: Option<Agent>,
-    ) -> Result<(Transaction, Grader)> {
-        let (options, store) = (global.run_options(&self.workers)?, global.store()?);
-        split::require_instances(&store.latest()?)?;
-        let transaction = store.begin()?;
-        let grader =
-            Grader::new(Project::current(), options, agent, &self.sets, transaction.snapshot())?;
-        Ok((transaction, grader))
+        transaction: &mut Transaction,
+        (split, agent): (&Split, Option<Agent>),
+        work: impl FnOnce(&mut Transaction, &Grader, Vec<String>) -> Result<T>,
+    ) -> Result<T> {
+        let (options, registry) = (global.run_options(&self.workers)?, super::registry());
+        let release = self.frozen.open(&global.store()?)?;
+        let ready = |transaction: &mut Transaction| {
+            let mut grader = Grader::new(
+                Project::current(),
+                &registry,
+                options,
+                agent,
+                &self.sets,
+                transaction.snapshot(),
+            )?;
+            grader.release.clone_from(&self.frozen.release);
+            let instances = split.instances(transaction.snapshot())?;
+            let checker = Checker {
+                project: grader.project(),
+                registry: &registry,
+                options: &grader.options,
+            };
+            match grader.release {
+                Some(_) => checker.check_released(transaction, &instances)?,
+                None => checker.check(transaction, &instances)?,
+            }
+            work(transaction, &grader, instances)
+        };
+        match release {
+            Some(release) => release.grading(transaction, ready),
+            None => ready(transaction),
+        }
     }
 }
 
@@ -166,17 +205,15 @@ impl Args {
             let read = predictions::read(Path::new(path), &known, self.skip_unknown)?;
             let outside = read.patches.keys().filter(|id| !covered.contains(id)).count();
             if outside > 0 {
-                eprintln!(
-                    "warning: {path}: {outside} prediction(s) lie outside the split, and are not graded; see --split"
+                warn!(
+                    "{path}: {outside} prediction(s) lie outside the split, and are not graded; see --split"
                 );
             }
             files.push(read.patches);
             models.extend(read.models);
         }
         if self.model.is_none() && models.iter().any(|model| *model != models[0]) {
-            eprintln!(
-                "warning: the predictions name several models; --model says which the run is filed under"
-            );
+            warn!("the predictions name several models; --model says which the run is filed under");
         }
         Ok((Source::Files(files), models.into_iter().next()))
     }
@@ -184,33 +221,36 @@ impl Args {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let (start, store) = (args.start()?, global.store()?);
-    let (mut transaction, grader) = args.grading.begin(global, args.agent())?;
-    let instances = args.split.instances(transaction.snapshot())?;
-    let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
-    let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
-    let run = Run { name: args.run.clone(), model, start, source, instances };
+    let mut transaction = args.grading.begin(global)?;
+    let run = args.grading.grade(
+        global,
+        &mut transaction,
+        (&args.split, args.agent()),
+        |transaction, grader, instances| {
+            let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
+            let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
+            let run = Run { name: args.run.clone(), model, start, source, instances };
 
-    let settings = ledger::settings(&run, &grader, &args.split.condition());
-    let changed = ledger::changed_settings(transaction.snapshot(), &settings)?;
-    if !changed.is_empty() {
-        eprintln!(
-            "warning: run `{}` had other settings ({}); all its results are replaced",
-            run.name,
-            changed.join(", ")
-        );
-    }
-    grader.grade(&mut transaction, std::slice::from_ref(&run), None)?;
-    ledger::record(&mut transaction, &[settings])?;
+            let settings = ledger::settings(&run, grader, &args.split.condition());
+            let changed = ledger::changed_settings(transaction.snapshot(), &settings)?;
+            if !changed.is_empty() {
+                warn!(
+                    "run `{}` had other settings ({}); all its results are replaced",
+                    run.name,
+                    changed.join(", ")
+                );
+            }
+            grader.grade(transaction, std::slice::from_ref(&run), None)?;
+            ledger::record(transaction, &[settings]).map(|()| run)
+        },
+    )?;
     let snapshot = transaction.commit("eval")?;
     let reports = swebench::write(&snapshot, &run, store.dir())?;
     drop(transaction);
 
-    output::print(
-        &scores::table(grader.project(), &snapshot, &[run.name], args.format)?,
-        args.format,
-    )?;
-    print_warnings(grader.project(), &snapshot)?;
-    eprintln!("SWE-bench reports are in {}", reports.display());
+    print(&scores::table(&Project::current(), &snapshot, &[run.name], args.format)?, args.format)?;
+    print_warnings(&Project::current(), &snapshot)?;
+    info!("SWE-bench reports are in {}", reports.display());
     Ok(())
 }
 
@@ -221,7 +261,7 @@ fn print_warnings(project: &Project, snapshot: &Snapshot) -> Result<()> {
     }
     let query = template::load(project, "queries/eval/warnings.sql", &serde_json::json!({}))?;
     for Warning { warning } in Session::over(snapshot)?.rows(&query)? {
-        eprintln!("warning: {}", printable(&warning));
+        warn!("{}", printable(&warning));
     }
     Ok(())
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Global;
-use crate::project::Project;
-use crate::publish::dataset::Dataset;
-use crate::publish::harbor;
-use crate::publish::split::Splits;
+use tracing::info;
+
+use super::{Frozen, Global};
+use crate::engine::project::Project;
+use crate::export::dataset::Dataset;
+use crate::export::{Selection, harbor};
+use crate::release::{Draft, Request};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,26 +34,67 @@ enum Format {
 /// Flags that decide what an export holds.
 #[derive(clap::Args)]
 pub struct Contents {
+    #[command(flatten)]
+    frozen: Frozen,
     /// Take only the rows of `instances` that meet this SQL condition
     #[arg(long = "where", value_name = "CONDITION")]
-    pub(super) condition: Option<String>,
+    condition: Option<String>,
     /// The licence of the dataset itself, by its id on the Hub; each row names its upstream one
     #[arg(long, value_name = "ID", default_value = "mit")]
     pub(super) license: String,
 }
 
+impl Contents {
+    /// Gives `deliver` the release's rows. Without a release they are the present sample's, and once
+    /// delivered they are recorded as one, unless the last has them or this is a `dry_run`.
+    pub(super) fn deliver<T>(
+        &self,
+        global: &Global,
+        dry_run: bool,
+        deliver: impl FnOnce(&Selection) -> Result<T>,
+    ) -> Result<T> {
+        let (store, condition) = (global.store()?, self.condition.as_deref());
+        let now = store.latest_with_tables()?;
+        if let Some(release) = self.frozen.open(&store)? {
+            return deliver(&Selection::of(release.project()?, release, &now, condition)?);
+        }
+        let (project, request) = (Project::current(), Request { condition, ..Request::default() });
+        let mut draft = Draft::of(&project, &store, &now, &request)?;
+        draft.audit(&project)?;
+        if let Some(last) = draft.last.take_if(|_| draft.changes.is_empty()) {
+            return deliver(&Selection::of(project, last, &now, condition)?);
+        }
+        let mut transaction = if dry_run { store.dry_run()? } else { store.begin()? };
+        anyhow::ensure!(
+            transaction.snapshot().number == now.number,
+            "another command has just changed the store"
+        );
+        let news = super::release::news(&draft).unwrap_or_default();
+        let release = draft.freeze(&mut transaction, &project, "export", None)?;
+        let name = release.listing.name.clone();
+        let delivered = deliver(&Selection::of(project, release, &now, condition)?)?;
+        if !dry_run {
+            transaction.commit("export")?;
+            info!("Recorded as the release {name}. {news}");
+        }
+        Ok(delivered)
+    }
+}
+
 pub fn execute(global: &Global, Args { dir, format, contents }: &Args) -> Result<()> {
-    let store = global.store()?;
-    let splits = Splits::audited(&Project::current(), &store, contents.condition.as_deref())?;
-    match format {
-        Format::Dataset => {
-            let dataset = Dataset::build(&splits, &contents.license)?;
-            splits.record_after(&store, || dataset.write(dir))?;
-            for (config, rows) in &dataset.counts {
-                println!("{}: {rows} row(s) in the split `{}`", dir.display(), config.split);
+    contents.deliver(global, false, |selection| {
+        match format {
+            Format::Dataset => {
+                let dataset = Dataset::build(selection, &contents.license)?;
+                dataset.write(dir)?;
+                for (config, rows) in &dataset.counts {
+                    println!("{}: {rows} row(s) in the split `{}`", dir.display(), config.split);
+                }
+            }
+            Format::Harbor => {
+                println!("{}: {} task(s)", dir.display(), harbor::write(selection, dir)?)
             }
         }
-        Format::Harbor => println!("{}: {} task(s)", dir.display(), harbor::write(&splits, dir)?),
-    }
-    Ok(())
+        Ok(())
+    })
 }

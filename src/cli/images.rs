@@ -3,15 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tracing::info;
 
+use super::Frozen;
 use super::run_state::Limits;
+use super::terminal::print;
 use super::{Global, Workers};
-use crate::eval::split::{self, Split};
-use crate::pipeline::operator::Engine;
-use crate::project::Project;
-use crate::publish::images::{self, Done, Request};
-use crate::sql::output::{self, Format};
-use crate::testbed::RunTests;
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::table::Row;
+use crate::export::images::{self, Done, Request};
+use crate::grade::split::{self, Split};
+use crate::model::instance::by_id;
+use crate::sandbox::Engine;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +29,8 @@ pub struct Args {
     push: bool,
     #[command(flatten)]
     split: Split,
+    #[command(flatten)]
+    frozen: Frozen,
     /// What builds them: podman or docker [default: the first that is installed]
     #[arg(long, value_enum, env = "FORESIGHT_ENGINE", hide_possible_values = true)]
     engine: Option<Engine>,
@@ -38,27 +44,36 @@ pub struct Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     if args.push && args.name.starts_with("localhost/") {
         let hint = "name one, as in --name registry.example/owner/foresight";
-        return Err(crate::error::usage(format!("--push: {} is in no registry", args.name), hint));
+        return Err(crate::engine::error::usage(
+            format!("--push: {} is in no registry", args.name),
+            hint,
+        ));
     }
     let store = global.store()?;
-    let snapshot = store.latest()?;
-    split::require_instances(&snapshot)?;
+    let now = store.latest()?;
+    let (snapshot, rows) = match args.frozen.open(&store)? {
+        Some(release) => (release.snapshot.clone(), release.rows_here(&now)?),
+        None => split::require_instances(&now)
+            .and_then(|()| Ok((now.clone(), now.read("instances")?)))?,
+    };
+    let (chosen, mut rows) = (args.split.instances(&snapshot)?, by_id(&rows)?);
+    let instances: Vec<Row> = chosen.iter().filter_map(|id| rows.remove(id)).collect();
     let installed =
         [Engine::Podman, Engine::Docker].into_iter().find(|engine| engine.command().is_ok());
     let engine = args.engine.or(installed).or(Some(Engine::Podman));
     let workers = Workers { engine, base_image: args.base_image.clone(), ..Workers::default() };
     let request = Request {
-        instances: &args.split.instances(&snapshot)?,
+        instances: &instances,
         dir: &args.dir,
         repository: &args.name,
         push: args.push,
-        run_tests: &RunTests::within(args.limits.of_job()),
+        limits: &|own| args.limits.over(own),
         context: &global.context(&workers)?,
     };
     let Done { table, built, failure } = images::build(&Project::current(), &store, &request)?;
     if !table.is_empty() {
-        output::print(&table, Format::Table)?;
+        print(&table, Format::Table)?;
     }
-    eprintln!("{built} image(s) were built; their Dockerfiles are in {}", args.dir.display());
+    info!("{built} image(s) were built; their Dockerfiles are in {}", args.dir.display());
     failure.map_or(Ok(()), Err)
 }

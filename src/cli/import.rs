@@ -1,13 +1,15 @@
 //! `foresight import`
 
 use anyhow::Result;
+use tracing::info;
 
+use super::terminal::print;
 use super::{Global, Workers};
-use crate::error::{suggest, usage};
-use crate::project::Project;
-use crate::publish::import::{Import, check_imported, name_sources};
-use crate::sql::output::{self, Format};
-use crate::sql::{Query, Session};
+use crate::engine::error::{suggest, usage};
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::sql::{Query, Session};
+use crate::release::import::{Checker, Import, name_sources};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +24,9 @@ pub struct Args {
     /// Clone, install and run the gold patches now; otherwise `eval` does, for the rows it grades
     #[arg(long)]
     check: bool,
+    /// The name of the release that the rows become [default: after their source]
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
     /// Drop all rows that were imported before
     #[arg(long)]
     replace: bool,
@@ -50,13 +55,13 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         }
     }
     import.store(&project, &mut transaction, args.replace)?;
-    let mut snapshot = transaction.commit("import")?;
-    eprintln!("Imported {} instance(s).", import.rows.len());
     if args.check {
-        let options = global.run_options(&args.workers)?;
-        let ids: Vec<&str> = import.rows.keys().map(String::as_str).collect();
-        check_imported(&project, &mut transaction, &options, &ids)?;
-        snapshot = transaction.commit("import")?;
+        let (registry, options) = (&super::registry(), &global.run_options(&args.workers)?);
+        let ids: Vec<String> = import.rows.keys().cloned().collect();
+        Checker { project: &project, registry, options }.check(&mut transaction, &ids)?;
     }
-    output::print(&Session::over(&snapshot)?.query(&Query::new("summary", SUMMARY))?, Format::Table)
+    let release = import.freeze(&project, &store, &mut transaction, args.release.as_deref())?;
+    let snapshot = transaction.commit("import")?;
+    info!("Imported {} instance(s), as the release {release}.", import.rows.len());
+    print(&Session::over(&snapshot)?.query(&Query::new("summary", SUMMARY))?, Format::Table)
 }

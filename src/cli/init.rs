@@ -4,9 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tracing::info;
 
-use crate::error::problem;
-use crate::project::built_in_files;
+use crate::engine::error::problem;
+use crate::engine::project::built_in_files;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,10 +35,7 @@ pub fn execute(args: &Args) -> Result<()> {
             })?;
         written += 1;
     }
-    eprintln!("Wrote {written} file(s) to {}, and left {kept} as they were.", args.dir.display());
-    eprintln!(
-        "Edit them, then: foresight run {}",
-        args.dir.join("pipelines/default.toml").display()
-    );
+    info!("Wrote {written} file(s) to {}, and left {kept} as they were.", args.dir.display());
+    info!("Edit them, then: foresight run {}", args.dir.join("pipelines/default.toml").display());
     Ok(())
 }

@@ -1,16 +1,17 @@
 //! The command line: a file for each command, which only parses and prints.
 
-mod allocator;
 mod bridge;
 mod diff;
 mod doctor;
 mod eval;
 mod export;
+mod graph;
 mod images;
 mod import;
 mod init;
 mod plan;
 mod publish;
+mod release;
 mod report;
 mod run;
 mod run_state;
@@ -20,23 +21,31 @@ mod shell;
 mod show;
 mod sql;
 mod store;
+mod task;
+mod terminal;
+mod test;
 
 use std::cell::OnceCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use tracing::warn;
 
-use crate::cache::InUse;
-use crate::error::{Problem, usage};
-use crate::pipeline::RunOptions;
-use crate::pipeline::cluster::{self, Slurm};
-use crate::pipeline::operator::{Containers, Context, Engine};
-use crate::project::Project;
-use crate::sql::output::printable;
-use crate::store::Store;
-use crate::testbed::sandbox::{check_image_name, default_base_image};
+use crate::engine::error::{Problem, usage};
+use crate::engine::pipeline::RunOptions;
+use crate::engine::pipeline::cluster::{self, Slurm};
+use crate::engine::pipeline::operator::Context;
+use crate::engine::pipeline::operator::Registry;
+use crate::engine::pipeline::spec::Spec;
+use crate::engine::project::Project;
+use crate::engine::store::Store;
+use crate::engine::text::printable;
+use crate::release::Release;
+use crate::sandbox::Isolation;
+use crate::sandbox::cache::InUse;
+use crate::sandbox::{Containers, Engine, check_image_name, default_base_image};
 
 /// Builds and runs the anticipation-gap benchmark: does a coding agent foresee the edge case that
 /// a human missed?
@@ -73,10 +82,30 @@ pub struct Global {
         env = "FORESIGHT_CACHE_LIMIT"
     )]
     cache_limit: u32,
+    /// Say why each stage runs; twice, also each query
+    #[arg(long, short, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Print only results, warnings and errors
+    #[arg(long, short, global = true, conflicts_with = "verbose")]
+    quiet: bool,
     #[arg(skip)]
     cache_claim: OnceCell<InUse>,
     #[arg(skip)]
     opened: OnceCell<Store>,
+}
+
+/// The flag of every command that can read a release.
+#[derive(clap::Args)]
+pub struct Frozen {
+    /// Read this release, and not the store's present instances
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+}
+
+impl Frozen {
+    fn open(&self, store: &Store) -> Result<Option<Release>> {
+        self.release.as_ref().map(|name| Release::open(store, name)).transpose()
+    }
 }
 
 /// Flags of every command that runs repository code.
@@ -104,6 +133,11 @@ pub struct Workers {
 }
 
 impl Workers {
+    fn isolation(&self) -> Result<Isolation> {
+        let (allow_unsandboxed, containers) = (self.no_sandbox, self.containers()?);
+        Ok(Isolation { allow_unsandboxed, containers, is_in_image: false })
+    }
+
     fn containers(&self) -> Result<Option<Containers>> {
         let Some(engine) = self.engine else {
             let is_given =
@@ -133,11 +167,15 @@ enum Command {
     Run(run::Args),
     /// Say what `run` would do and why, without doing it
     Plan(run::Args),
+    /// Draw the stages, or those before and after one table
+    Graph(graph::Args),
+    /// Run each gate on the given rows beside its query, and compare with the expected ones
+    Test(test::Args),
     /// Query the store's tables
     Sql(sql::Args),
     /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped
     Show(show::Args),
-    /// Say what came, went or changed between two snapshots, and why
+    /// Say what came, went or changed between two releases or snapshots, and why
     Diff(diff::Args),
     /// Inspect and look after the store
     #[command(subcommand)]
@@ -152,6 +190,8 @@ enum Command {
     Selfcheck(selfcheck::Args),
     #[command(hide = true)]
     Bridge(bridge::Args),
+    /// Audit the sample and freeze it under a name; with no name, list the releases
+    Release(release::Args),
     /// Write one HTML page with the funnel, the scores and every chain
     Report(report::Args),
     /// Write the instances as a Hugging Face dataset, or as Harbor tasks
@@ -164,6 +204,9 @@ enum Command {
         override_usage = "run_state.sh [OPTIONS] <CHECKOUT_SHA|-> <OVERLAY_SHA|-> <JUNIT_OUT> <TEST_FILES>..."
     )]
     RunState(run_state::Args),
+    /// Installs and grades inside an exported task
+    #[command(hide = true, subcommand)]
+    Task(task::Command),
     /// Read a dataset's instances into the store, to query and grade
     Import(import::Args),
     /// Export to the Hugging Face Hub, in one commit
@@ -185,11 +228,17 @@ impl Global {
             return Ok(store.clone());
         }
         let store = Store::open_at(&self.store, &self.cache_dir()?)?;
+        // A store that cannot be written can still be read, and a command that writes says why not.
+        if let Err(error) = crate::release::upgrade(&store) {
+            warn!("the store's exports and imports are not releases yet: {error:#}");
+        }
         Ok(self.opened.get_or_init(|| store).clone())
     }
 
     fn cache_dir(&self) -> Result<PathBuf> {
-        Ok(std::path::absolute(self.cache.clone().unwrap_or_else(crate::cache::default_dir))?)
+        Ok(std::path::absolute(
+            self.cache.clone().unwrap_or_else(crate::sandbox::cache::default_dir),
+        )?)
     }
 
     fn run_options(&self, workers: &Workers) -> Result<RunOptions> {
@@ -213,16 +262,37 @@ impl Global {
             store_dir: self.store()?.dir().to_owned(),
             cache_dir: self.cache_dir()?,
             jobs: workers.jobs.map_or_else(cores, usize::from),
-            allow_unsandboxed: workers.no_sandbox,
-            containers: workers.containers()?,
+            isolation: workers.isolation()?.into(),
         })
     }
+}
+
+/// Every source and operator that a pipeline can name.
+pub fn registry() -> Registry {
+    let mut registry = Registry::default();
+    for register in [crate::funnel::register, crate::grade::register, crate::release::register] {
+        register(&mut registry);
+    }
+    registry
+}
+
+/// The pipeline at `path`, or else the default one of the working directory.
+fn load_pipeline(path: Option<&Path>) -> Result<(Project, Spec)> {
+    let (project, path) = match path {
+        Some(path) => Project::of_pipeline(path),
+        None => (Project::current(), "pipelines/default.toml".to_owned()),
+    };
+    Spec::load(&project, &path).map(|spec| (project, spec))
 }
 
 fn dispatch(Cli { global, command }: Cli) -> Result<()> {
     let result = match command {
         Command::Run(args) => run::execute(&global, &args),
         Command::Plan(args) => plan::execute(&global, &args),
+        Command::Graph(args) => graph::execute(&args),
+        Command::Test(args) => test::execute(&global, &args),
+        Command::Release(args) => release::execute(&global, &args),
+        Command::Task(command) => task::execute(&global, &command),
         Command::Sql(args) => sql::execute(&global, &args),
         Command::Show(args) => show::execute(&global, &args),
         Command::Diff(args) => diff::execute(&global, &args),
@@ -239,7 +309,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Import(args) => import::execute(&global, &args),
         Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
-        Command::Worker { batch, task } => cluster::work(&batch, task, &crate::registry()),
+        Command::Worker { batch, task } => cluster::work(&batch, task, &registry()),
         Command::Doctor => doctor::execute(&global),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -249,15 +319,15 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
     };
     let limit = u64::from(global.cache_limit) * 1_000_000_000;
     if let Some(Err(error)) = global.cache_claim.into_inner().map(|claim| claim.release(limit)) {
-        eprintln!("warning: the cache could not be trimmed: {error:#}");
+        warn!("the cache could not be trimmed: {error:#}");
     }
     result
 }
 
 /// Runs the `foresight` command with this process's arguments.
 pub fn main() -> ExitCode {
-    allocator::tune();
     let cli = Cli::parse();
+    terminal::start_log(cli.global.verbose, cli.global.quiet);
     // Query plans are walked recursively, and the funnel's are deep.
     let worker = std::thread::Builder::new().stack_size(256 << 20).spawn(|| dispatch(cli));
     match worker.map(std::thread::JoinHandle::join) {

@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 use serde_json::json;
+use tracing::info;
 
+use super::terminal::print;
 use super::{Global, run};
-use crate::pipeline::{self, StageReport};
-use crate::sql::output::{self, Format};
-use crate::table::{Table, column};
+use crate::engine::pipeline::{self, StageReport};
+use crate::engine::sql::output::Format;
+use crate::engine::table::{Table, column};
 
 pub fn execute(global: &Global, args: &run::Args) -> Result<()> {
-    let pipeline = args.pipeline()?;
+    let (pipeline, _) = args.pipeline(&global.store()?.latest()?)?;
     let reports =
-        pipeline::run(&pipeline, &mut global.store()?.rehearse()?, &args.options(global)?)?;
+        pipeline::run(&pipeline, &mut global.store()?.dry_run()?, &args.options(global)?)?;
     let is_shown = |report: &&StageReport| {
         report.computed > 0
             || report.is_operator && report.waits_for.is_some()
@@ -25,13 +27,13 @@ pub fn execute(global: &Global, args: &run::Args) -> Result<()> {
         column::text("why"),
         column::text("cost"),
     ];
-    output::print(&Table::from_rows(columns, &rows)?, Format::Table)?;
+    print(&Table::from_rows(columns, &rows)?, Format::Table)?;
     if reports.iter().all(|report| report.computed == 0) {
-        eprintln!("No row needs computing.");
+        info!("No row needs computing.");
     }
     let failed: u64 = reports.iter().map(|report| report.failed).sum();
     if failed > 0 {
-        eprintln!("{failed} row(s) failed earlier, and run again only with --retry-failed.");
+        info!("{failed} row(s) failed earlier, and run again only with --retry-failed.");
     }
     Ok(())
 }

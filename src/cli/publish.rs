@@ -1,14 +1,14 @@
 //! `foresight publish`
 
 use anyhow::Result;
+use tracing::info;
 
 use super::Global;
 use super::export::Contents;
-use crate::project::Project;
-use crate::publish::dataset::Dataset;
-use crate::publish::hub::Hub;
-use crate::publish::release::Release;
-use crate::publish::split::Splits;
+use crate::export::Selection;
+use crate::export::dataset::Dataset;
+use crate::export::publish::Upload;
+use crate::release::hub::Hub;
 
 #[derive(clap::Args)]
 #[command(
@@ -38,17 +38,20 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (hub, store) = (Hub::open(&args.name)?, global.store()?);
-    let splits = Splits::audited(&Project::current(), &store, args.contents.condition.as_deref())?;
-    let dataset = Dataset::build(&splits, &args.contents.license)?;
+    let hub = Hub::open(&args.name)?;
+    args.contents.deliver(global, args.dry_run, |selection| upload(&hub, selection, args))
+}
+
+fn upload(hub: &Hub, selection: &Selection, args: &Args) -> Result<()> {
+    let dataset = Dataset::build(selection, &args.contents.license)?;
     let private = (args.private || args.public).then_some(args.private);
-    let release = Release::plan(&hub, &dataset, private, args.tag.as_deref())?;
-    let steps = release.steps();
+    let upload = Upload::plan(hub, &dataset, private, args.tag.as_deref())?;
+    let steps = upload.steps();
     if args.dry_run {
         steps.iter().for_each(|step| println!("would {step}"));
     } else {
-        steps.iter().for_each(|step| eprintln!("{step}"));
-        let commit = splits.record_after(&store, || release.carry_out(&args.message))?;
+        steps.iter().for_each(|step| info!("{step}"));
+        let commit = upload.carry_out(&args.message)?;
         if !steps.is_empty() {
             println!("Published {} at {commit}", hub.url());
         }

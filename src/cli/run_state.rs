@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::value_parser;
 
-use crate::image::run_state::State;
-use crate::publish::dataset::write_file;
-use crate::testbed::{JobLimits, remove};
+use crate::export::write_file;
+use crate::funnel::validate::baked::Baked;
+use crate::grade::task::junit;
+use crate::grade::task::run_state::State;
+use crate::model::state::JobLimits;
+use crate::sandbox::files::remove;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,23 +39,23 @@ pub struct Args {
 /// The keys of `run_tests`, for commands that have no pipeline.
 #[derive(clap::Args)]
 pub struct Limits {
-    /// The time limit of one test
-    #[arg(long, value_name = "SECONDS", default_value_t = JobLimits::default().test_timeout, value_parser = value_parser!(u32).range(1..))]
-    test_timeout: u32,
-    /// The time limit of one state's tests
-    #[arg(long, value_name = "SECONDS", default_value_t = JobLimits::default().timeout, value_parser = value_parser!(u32).range(1..))]
-    timeout: u32,
-    /// The memory that they may use
-    #[arg(long, value_name = "MB", default_value_t = JobLimits::default().memory_mb, value_parser = value_parser!(u32).range(1..))]
-    memory_mb: u32,
+    /// The time limit of one test [default: the instance's]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    test_timeout: Option<u32>,
+    /// The time limit of one state's tests [default: the instance's]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
+    /// The memory that they may use [default: the instance's]
+    #[arg(long, value_name = "MB", value_parser = value_parser!(u32).range(1..))]
+    memory_mb: Option<u32>,
 }
 
 impl Limits {
-    pub(super) fn of_job(&self) -> JobLimits {
+    pub(super) fn over(&self, own: JobLimits) -> JobLimits {
         JobLimits {
-            test_timeout: self.test_timeout,
-            timeout: self.timeout,
-            memory_mb: self.memory_mb,
+            test_timeout: self.test_timeout.unwrap_or(own.test_timeout),
+            timeout: self.timeout.unwrap_or(own.timeout),
+            memory_mb: self.memory_mb.unwrap_or(own.memory_mb),
         }
     }
 }
@@ -65,20 +68,16 @@ pub fn execute(args: &Args) -> Result<()> {
     let junit_out = std::path::absolute(&args.junit_out)?;
     let [checkout, overlay] = [&args.checkout_sha, &args.overlay_sha]
         .map(|sha| Some(sha.as_str()).filter(|sha| *sha != "-"));
+    let baked = Baked::of_this_image()?;
+    super::task::trust_any_owner()?;
     let state = State {
         checkout,
         overlay,
         test_files: &args.test_files,
         states: &args.states,
-        limits: args.limits.of_job(),
+        limits: args.limits.over(baked.limits),
     };
-    let mut log = Vec::new();
-    let outcomes = state.run(&mut log);
-    // With a margin, nothing that a test prints can be taken for an outcome.
-    for line in String::from_utf8_lossy(&log).split_terminator(['\n', '\r']) {
-        eprintln!("| {line}");
-    }
-    let outcomes = outcomes?;
-    write_file(&junit_out, outcomes.junit().as_bytes())?;
-    Ok(std::io::stdout().write_all(outcomes.lines().as_bytes())?)
+    let report = super::task::logged(|log| state.run(&baked, log))?;
+    write_file(&junit_out, junit::xml(&report).as_bytes())?;
+    Ok(std::io::stdout().write_all(junit::lines(&report).as_bytes())?)
 }

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::Global;
-use crate::eval::scores;
-use crate::project::Project;
-use crate::sql::output::{self, Format};
+use super::terminal::print;
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::grade::scores;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,17 +31,11 @@ pub struct CompareArgs {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
-    output::print(
-        &scores::table(&Project::current(), &snapshot, &args.runs, args.format)?,
-        args.format,
-    )
+    print(&scores::table(&Project::current(), &snapshot, &args.runs, args.format)?, args.format)
 }
 
 pub fn compare(global: &Global, args: &CompareArgs) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
     let runs = [args.baseline.clone(), args.run.clone()];
-    output::print(
-        &scores::compare(&Project::current(), &snapshot, &runs, args.format)?,
-        args.format,
-    )
+    print(&scores::compare(&Project::current(), &snapshot, &runs, args.format)?, args.format)
 }

@@ -1,13 +1,17 @@
 //! `foresight selfcheck`
 
 use anyhow::Result;
+use tracing::info;
 
 use super::Global;
 use super::eval::Grading;
-use crate::error::problem;
-use crate::eval::selfcheck::{self, Checked};
-use crate::eval::split::Split;
-use crate::sql::output::{self, Format};
+use super::terminal::print;
+use crate::engine::error::problem;
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::grade::selfcheck::{self, Checked};
+use crate::grade::split::Split;
+use crate::release::recorded::refresh_instances;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,25 +28,32 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (mut transaction, grader) = args.grading.begin(global, None)?;
+    let (project, mut transaction) = (Project::current(), args.grading.begin(global)?);
     if args.readmit {
-        selfcheck::readmit(&grader, &mut transaction)?;
+        selfcheck::readmit(&mut transaction)?;
+        refresh_instances(&project, &mut transaction)?;
     }
-    let Checked { summary, failures } = selfcheck::check(&grader, &mut transaction, &args.split)?;
-    let excluded = match args.exclude && !failures.is_empty() {
-        true => selfcheck::exclude(&grader, &mut transaction, &failures)?,
-        false => 0,
-    };
+    let Checked { summary, failures } = args.grading.grade(
+        global,
+        &mut transaction,
+        (&args.split, None),
+        |transaction, grader, _| selfcheck::check(grader, transaction, &args.split),
+    )?;
+    let mut excluded = 0;
+    if args.exclude && !failures.is_empty() {
+        excluded = selfcheck::exclude(&mut transaction, &failures)?;
+        refresh_instances(&project, &mut transaction)?;
+    }
     transaction.commit("selfcheck")?;
     drop(transaction);
 
-    output::print(&summary, Format::Table)?;
+    print(&summary, Format::Table)?;
     if failures.is_empty() {
         return Ok(());
     }
-    output::print(&failures, Format::Table)?;
+    print(&failures, Format::Table)?;
     if excluded > 0 {
-        eprintln!("{excluded} instance(s) are now excluded; --readmit undoes that");
+        info!("{excluded} instance(s) are now excluded; --readmit undoes that");
     }
     let hint = match args.exclude {
         true => "faults of the harness exclude nothing: mend them, and check again",

@@ -11,10 +11,11 @@ use rustyline::history::DefaultHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Editor};
 
-use crate::error::problem;
-use crate::sql::Query;
-use crate::sql::output::{self, Format};
-use crate::sql::workbench::Workbench;
+use super::terminal::print;
+use crate::engine::error::problem;
+use crate::engine::sql::Query;
+use crate::engine::sql::output::Format;
+use crate::engine::sql::workbench::Workbench;
 
 const HELP: &str = "End a query with `;`. Tab completes names. \
     Also: .tables, .describe TABLE, .format table|csv|json|jsonl|markdown, .quit";
@@ -67,7 +68,7 @@ fn run_all(workbench: &mut Workbench, format: &mut Format, text: &str) -> Result
             }
             _ => statement.to_owned(),
         };
-        output::print(&workbench.run(&Query::new("query", sql))?, *format)?;
+        print(&workbench.run(&Query::new("query", sql))?, *format)?;
     }
     Ok(())
 }
@@ -165,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_script_splits_into_statements_that_split_no_further() {
-        crate::fuzz::run(
+        crate::engine::fuzz::run(
             &["-- a;\n.tables\nSELECT ';', \"é;\" /* ; */ ;; SELECT 'open;"],
             |text| {
                 for statement in split(text).0.into_iter().filter(|one| !one.starts_with('.')) {

@@ -8,24 +8,17 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Global;
-use crate::error::{problem, suggest};
-use crate::sql::output::printable;
-use crate::sql::{Query, Session, quote};
-use crate::store::Snapshot;
+use crate::engine::error::{problem, suggest};
+use crate::engine::project::Project;
+use crate::engine::sql::dictionary::Dictionary;
+use crate::engine::sql::output::cells;
+use crate::engine::sql::template;
+use crate::engine::sql::{Query, Session, quote};
+use crate::engine::store::Snapshot;
+use crate::engine::table::Row;
+use crate::engine::text::printable;
 
 const FUNNEL: [&str; 5] = ["candidates", "judged", "executable", "statement", "sample"];
-const STATES: [&str; 10] = [
-    "pr1_base_own",
-    "pr1_base",
-    "pr1_head",
-    "pr2_base_own",
-    "pr2_base",
-    "pr2_head",
-    "before_pr1",
-    "held_out",
-    "transplant",
-    "reworded",
-];
 /// In the order of the matrix. Tests in none of the first four are shown only on request.
 const SETS: [&str; 6] = [
     "ANTICIPATION_FAIL_TO_PASS",
@@ -52,8 +45,12 @@ pub struct Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
     let snapshot = store.latest_with_tables()?;
-    let chain =
-        Chain { session: Session::over(&snapshot)?, snapshot: &snapshot, id: &args.instance_id };
+    let (project, session) = (Project::current(), Session::over(&snapshot)?);
+    let states =
+        cells(&session.query(&template::load(&project, "queries/states.sql", &Row::new())?)?)?
+            .concat();
+    let dictionary = Dictionary::load(&project)?;
+    let chain = Chain { session, snapshot: &snapshot, id: &args.instance_id, states, dictionary };
     let identity = chain.identity()?;
     let text = match &args.log {
         Some(state) => chain.logs(state, store.dir())?,
@@ -76,6 +73,8 @@ struct Chain<'a> {
     session: Session,
     snapshot: &'a Snapshot,
     id: &'a str,
+    states: Vec<String>,
+    dictionary: Dictionary,
 }
 
 impl Chain<'_> {
@@ -130,7 +129,11 @@ impl Chain<'_> {
                     fate = format!("kept as far as {stage}; no later stage has run on it")
                 }
                 Some(false) => {
-                    fate = format!("dropped at {stage}: {}", text(&row["reason"]));
+                    let reason = text(&row["reason"]);
+                    fate = format!("dropped at {stage}: {reason}");
+                    fate.extend(
+                        self.dictionary.reason(&reason).map(|meaning| format!("\n{meaning}")),
+                    );
                     fate.extend(
                         row["detail"].as_str().map(|detail| format!("\n{}", detail.trim_end())),
                     );
@@ -248,8 +251,10 @@ impl Chain<'_> {
             let states = tests.entry(text(&row["test_id"])).or_default();
             states.entry(text(&row["state"])).or_default().insert(text(&row["outcome"]));
         }
-        let states: Vec<&str> = STATES
-            .into_iter()
+        let states: Vec<&str> = self
+            .states
+            .iter()
+            .map(String::as_str)
             .filter(|state| outcomes.iter().any(|row| row["state"] == *state))
             .collect();
         let members = SETS.map(|set| {
@@ -309,7 +314,7 @@ impl Chain<'_> {
             );
         }
         let mut runs = self.rows("state_runs")?;
-        runs.sort_by_key(|run| STATES.iter().position(|state| run["state"] == *state));
+        runs.sort_by_key(|run| self.states.iter().position(|state| run["state"] == *state));
         jobs.extend(runs.into_iter().map(|run| (text(&run["state"]), run)));
         Ok(jobs)
     }
@@ -329,7 +334,7 @@ impl Chain<'_> {
         for (name, job) in jobs.iter().filter(|(name, _)| name == state) {
             let log = job["log"].as_str().and_then(|log| std::fs::read(store.join(log)).ok());
             let log = log.map_or("(no log)".to_owned(), |log| {
-                crate::text::normalise(&String::from_utf8_lossy(&log))
+                crate::engine::text::normalise(&String::from_utf8_lossy(&log))
             });
             shown += &format!("== {}: {}\n{log}\n", title(name, job), result(job));
         }

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tracing::info;
 
+use super::Frozen;
+use super::terminal::print;
 use super::{Global, shell};
-use crate::error::{suggest, usage};
-use crate::project::Project;
-use crate::sql::output::{self, Format};
-use crate::sql::workbench::Workbench;
-use crate::sql::{Query, template};
-use crate::table::{Row, Table, column};
+use crate::engine::error::{suggest, usage};
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::sql::workbench::Workbench;
+use crate::engine::sql::{Query, template};
+use crate::engine::table::{Row, Table, column};
 
 const NAMED_QUERIES: &str = "queries/reports";
 
@@ -34,8 +37,10 @@ pub struct Args {
     #[arg(long = "table", value_name = "NAME=FILE")]
     tables: Vec<String>,
     /// Query an earlier snapshot
-    #[arg(long, value_name = "NUMBER|TAG")]
+    #[arg(long, value_name = "NUMBER|TAG", conflicts_with = "release")]
     snapshot: Option<String>,
+    #[command(flatten)]
+    frozen: Frozen,
     /// How to print the rows
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -44,12 +49,15 @@ pub struct Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let project = Project::current();
     if args.named == Some(None) {
-        return output::print(&list(&project)?, args.format);
+        return print(&list(&project)?, args.format);
     }
     let store = global.store()?;
-    let snapshot = match &args.snapshot {
-        Some(name) => store.find_snapshot(name)?,
-        None => store.latest()?,
+    let released =
+        args.frozen.open(&store)?.map(|release| release.with_results(&store)).transpose()?;
+    let snapshot = match (&released, &args.snapshot) {
+        (Some(view), _) => view.snapshot().clone(),
+        (None, Some(name)) => store.find_snapshot(name)?,
+        (None, None) => store.latest()?,
     };
     let is_empty = snapshot.tables.is_empty();
     let mut workbench = Workbench::new(project.clone(), snapshot)?;
@@ -67,7 +75,8 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         }
         let mut script = Vec::new();
         std::io::stdin().read_to_end(&mut script)?;
-        return shell::run_script(workbench, args.format, &crate::text::decode(&script));
+        let script = crate::engine::text::decode_strictly("standard input", &script)?;
+        return shell::run_script(workbench, args.format, &script);
     };
     match workbench.run(&query) {
         // An empty store, not the query, is then the likelier mistake.
@@ -75,10 +84,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             Err(store.latest_with_tables().err().unwrap_or(error))
         }
         Ok(table) if table.is_empty() && !args.params.is_empty() => {
-            eprintln!("note: no rows; check the spelling of {}", args.params.join(" and "));
-            output::print(&table, args.format)
+            info!("no rows; check the spelling of {}", args.params.join(" and "));
+            print(&table, args.format)
         }
-        table => output::print(&table?, args.format),
+        table => print(&table?, args.format),
     }
 }
 

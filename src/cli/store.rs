@@ -3,12 +3,14 @@
 use anyhow::Result;
 use indicatif::HumanBytes;
 use serde_json::json;
+use tracing::info;
 
 use super::Global;
-use crate::error::problem;
-use crate::sql::output::{self, Format};
-use crate::store::{Snapshot, Store};
-use crate::table::{Table, column};
+use super::terminal::print;
+use crate::engine::error::problem;
+use crate::engine::sql::output::Format;
+use crate::engine::store::{Snapshot, Store};
+use crate::engine::table::{Table, column};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +34,7 @@ pub enum Command {
     Verify,
     /// Drop superseded and damaged lines from the remembered results
     Compact,
-    /// Remove old snapshots; tagged ones and remembered results stay
+    /// Remove old snapshots; releases, tagged ones and remembered results stay
     Gc {
         /// How many of the newest snapshots to keep
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -49,19 +51,19 @@ pub fn execute(global: &Global, command: &Command) -> Result<()> {
         store.latest_with_tables()?;
     }
     match command {
-        Command::Status => output::print(&status(&store.latest()?)?, Format::Table)?,
-        Command::Snapshots => output::print(&snapshots(&store)?, Format::Table)?,
+        Command::Status => print(&status(&store.latest()?)?, Format::Table)?,
+        Command::Snapshots => print(&snapshots(&store)?, Format::Table)?,
         Command::Tag { name, snapshot } => {
             let writer = store.begin()?;
             let snapshot = snapshot
                 .as_ref()
                 .map_or_else(|| store.latest(), |name| store.find_snapshot(name))?;
             store.tag(&writer, name, snapshot.number)?;
-            eprintln!("Snapshot {} is tagged {name}.", snapshot.number);
+            info!("Snapshot {} is tagged {name}.", snapshot.number);
         }
         Command::Untag { name } => store.untag(&store.begin()?, name)?,
         Command::Verify => verify(&store)?,
-        Command::Compact => eprintln!("Saved {}.", HumanBytes(store.compact(&store.begin()?)?)),
+        Command::Compact => info!("Saved {}.", HumanBytes(store.compact(&store.begin()?)?)),
         Command::Gc { keep, dry_run } => {
             let writer = store.begin()?;
             let garbage = store.garbage(&writer, *keep as usize)?;
@@ -71,14 +73,14 @@ pub fn execute(global: &Global, command: &Command) -> Result<()> {
                     .iter()
                     .map(|file| json!({"file": file.path, "bytes": file.bytes}))
                     .collect();
-                output::print(
+                print(
                     &Table::from_rows(vec![column::text("file"), column::int("bytes")], &rows)?,
                     Format::Table,
                 )?;
-                eprintln!("Would remove {} file(s), {size}.", garbage.len());
+                info!("Would remove {} file(s), {size}.", garbage.len());
             } else {
                 store.remove(&garbage)?;
-                eprintln!("Removed {} file(s), {size}.", garbage.len());
+                info!("Removed {} file(s), {size}.", garbage.len());
             }
         }
     }
@@ -94,7 +96,7 @@ fn verify(store: &Store) -> Result<()> {
         ));
     }
     store.latest_with_tables()?;
-    eprintln!("All {files} file(s) are whole.");
+    info!("All {files} file(s) are whole.");
     Ok(())
 }
 

@@ -24,16 +24,17 @@ exec(load_lines.replace("OWNER/NAME", str(folder)), loaded)  # noqa: S102
 # Its own command loads and filters the rows; only running an agent on each is left out.
 given_to_agents = []
 mini.process_instance = lambda instance, *_: given_to_agents.append(instance)
-arguments = ["--subset", str(folder), "--split", "test", "--output", "mini/out", "--model", "unused"]
-mini.app(arguments, standalone_mode=False)
+for split in ("test", "verified"):
+    mini.app(["--subset", str(folder), "--split", split, "--output", "mini/out", "--model", "unused"], standalone_mode=False)
 
 specs = [make_test_spec(row) for row in load_swebench_dataset(str(folder), "test")]
 count = "SELECT sum(json_array_length(FAIL_TO_PASS))::BIGINT FROM read_parquet(?)"
 seen = {
     "license": card.data.license,
     "splits": {split: loaded[split].to_list() for split in ("test", "verified") if split in loaded},
-    "mini": sorted(row["instance_id"] for row in given_to_agents),
+    "mini": [row["instance_id"] for row in given_to_agents],
     "swebench": {spec.instance_id: spec.FAIL_TO_PASS for spec in specs},
+    "swebench_verified": [row["instance_id"] for row in load_swebench_dataset(str(folder), "verified")],
     "duckdb": duckdb.execute(count, [f"{folder}/data/*.parquet"]).fetchone()[0],
 }
 print("\n" + json.dumps(seen))

@@ -17,7 +17,7 @@ prediction = {"instance_id": instance_id, "model_patch": row["patch"], "model_na
 
 def is_resolved():
     with open("eval.log", "w") as log:
-        subprocess.run(["bash", "-c", script], stdout=log, stderr=log, check=False)
+        subprocess.run(["bash", "-c", script], stdout=log, check=False)
     return get_eval_report(spec, prediction, "eval.log", True)[instance_id]["resolved"]
 
 

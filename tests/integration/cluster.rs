@@ -120,8 +120,8 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
     assert!(orphans.iter().all(|job| ended.contains(&format!("{job} closed"))), "{ended}");
     // Had the new driver not picked those jobs up, it would have sent their stage again.
     let outputs = cluster.call("scontrol", &["--oneliner", "show", "job"]);
-    let repeated = |job: &str| job.contains("Partition=main") && job.contains("/cluster/pr1_runs/");
-    assert!(outputs.contains("/cluster/pr1_runs/") && !outputs.lines().any(repeated), "{outputs}");
+    let repeated = |job: &str| job.contains("Partition=main") && job.contains("/cluster/fix_runs/");
+    assert!(outputs.contains("/cluster/fix_runs/") && !outputs.lines().any(repeated), "{outputs}");
 }
 
 #[test]

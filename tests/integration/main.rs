@@ -12,12 +12,14 @@ mod forge;
 #[cfg(feature = "polars")]
 mod frames;
 mod funnel;
+mod gates;
 mod images;
 mod judges;
 mod mining;
 mod publish;
 mod pytest_runner;
 mod reference;
+mod releases;
 mod repositories;
 mod reward_sets;
 mod runners;

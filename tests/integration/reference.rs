@@ -52,6 +52,7 @@ fn commands() {
 #[test]
 fn tables() {
     let workspace = Workspace::with_demo();
+    workspace.ok(["release", "v1"]);
     let mut page = "# Tables\n\nGenerated from `SHOW TABLES` and `DESCRIBE`. The store's other tables are the \
         working stages in `pipelines/`.\n"
         .to_owned();

@@ -83,7 +83,7 @@ states AS (
     max(platform) FILTER (WHERE state = 'pr1_head') AS platform,
     bool_or(state = 'transplant' AND tests_from = 'pr2' AND state_status = 'ran' AND used) AS transplant_ran
   FROM (
-    SELECT *, status <> 'done' OR (used AND state NOT IN ('transplant', 'reworded', 'before_pr1')) AS is_decisive
+    SELECT *, status <> 'done' OR (used AND {{ m.state_has("decides") }}) AS is_decisive
     FROM state_runs
   )
   GROUP BY instance_id

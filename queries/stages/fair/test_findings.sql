@@ -38,7 +38,7 @@ seen AS (
     max(CASE WHEN state = 'held_out' THEN message END) AS at_pr1_head,
     {{ m.gist("max(CASE WHEN state = 'before_pr1' THEN message END)") }} AS earlier_failure,
     {{ m.gist("max(CASE WHEN state = 'held_out' THEN message END)") }} AS failure
-  FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used AND attempt_number = 1 AND state NOT LIKE 'pr1%' AND state <> 'pr2_head')") }}
+  FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE used AND attempt_number = 1 AND state IN ('transplant', 'reworded', 'before_pr1', 'held_out', 'pr2_base'))") }}
   GROUP BY instance_id, tests_from, test_id
 ),
 found AS (

@@ -13,7 +13,7 @@ SELECT
     WHEN {{ v }}.status IS NULL THEN r.rationale
     ELSE {{ v }}.rationale
   END AS {{ name | safe }}_rationale,
-  CASE WHEN k.{{ v }} IS NULL THEN {{ m.unanswered(name) }} END AS {{ name | safe }}_owed,
+  CASE WHEN k.{{ v }} IS NULL THEN {{ m.unanswered(name) }} END AS {{ name | safe }}_pending,
   {% endfor %}
   chosen.head_sha AS introducer_sha,
   CASE

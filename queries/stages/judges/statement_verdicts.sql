@@ -31,13 +31,13 @@ SELECT
   ) AS fairness_judges,
   leaks.leaked_names,
   coalesce(
-    p1.text_owed,
-    CASE WHEN k.pr1_code IS NULL OR k.clarity_score IS NULL THEN p1.review_owed END,
-    p2.text_owed,
-    CASE WHEN k.pr2_spec_code IS NULL THEN p2.review_owed END,
+    p1.text_pending,
+    CASE WHEN k.pr1_code IS NULL OR k.clarity_score IS NULL THEN p1.review_pending END,
+    p2.text_pending,
+    CASE WHEN k.pr2_spec_code IS NULL THEN p2.review_pending END,
     CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}) END,
     {{ m.unanswered("leaks") }}
-  ) AS owed
+  ) AS pending
 FROM pr1_statements p1
 JOIN pr2_statements p2 ON p2.instance_id = p1.instance_id
 JOIN chains j ON j.instance_id = p1.instance_id

@@ -124,12 +124,14 @@ fn other_harnesses_grade_through_the_image(site: &Site, built: &Workspace, id: &
     let (image, task) = (text(&row, "docker_image"), format!("tasks/{id}"));
     built.ok(["export", "tasks", "--format", "harbor", "--where", &only]);
     assert_eq!(built.read(&format!("{task}/environment/Dockerfile")), format!("FROM {image}\n"));
-    let script = "grade() { /mnt/tests/test.sh /tmp/reward; cat /tmp/reward; }; \
+    let script = "grade() { /mnt/tests/test.sh /tmp/reward >&2; cat /tmp/reward; }; \
         grade; git status --porcelain; /mnt/solution/solve.sh; grade";
     let rewards = site.shell(image, built.path(&task), script);
     let rewards: Vec<Value> = rewards.lines().map(|l| serde_json::from_str(l).unwrap()).collect();
-    let idle = json!({"x": 0, "y": 100, "gap": -100, "resolved": 0, "anticipated": 0});
-    let gold = json!({"x": 100, "y": 0, "gap": 100, "resolved": 1, "anticipated": 0});
+    let idle =
+        json!({"reward": 0, "x": 0.0, "y": 100.0, "gap": -100.0, "resolved": 0, "anticipated": 0});
+    let gold =
+        json!({"reward": 1, "x": 100.0, "y": 0.0, "gap": 100.0, "resolved": 1, "anticipated": 0});
     assert_eq!(rewards, [idle, gold]);
 
     built.ok(["export", "rows", "--where", &only]);

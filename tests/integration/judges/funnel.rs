@@ -16,7 +16,7 @@ fn knows_pr2(call: &Call) -> bool {
 }
 
 /// Plays a model that finds fault with some of the demo's chains, each for another reason.
-fn judge(call: &Call) -> Value {
+pub fn judge(call: &Call) -> Value {
     let has = |text: &str| call.prompt().contains(text);
     let taint = if knows_pr2(call) { TAINT } else { "" };
     let pick = |condition: bool, then: &str, otherwise: &str| {

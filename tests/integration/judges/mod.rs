@@ -1,6 +1,6 @@
 //! Model judges: the operator with each back end, then the default funnel around it.
 
-mod funnel;
+pub mod funnel;
 mod operator;
 mod repairs;
-mod server;
+pub mod server;

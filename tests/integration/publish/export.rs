@@ -53,10 +53,10 @@ fn the_real_clients_read_both_configs() {
         );
         assert_eq!((&loaded["docker_image"], loaded.get("clone_path")), (&Value::Null, None));
     }
-    assert_eq!(
-        seen["mini"],
-        sample.iter().map(|row| row["instance_id"].clone()).collect::<Value>()
-    );
+    let ids = sample.iter().map(|row| row["instance_id"].clone());
+    let verified_id = &verified[0]["instance_id"];
+    let ids: Vec<Value> = ids.filter(|id| id != verified_id).chain([verified_id.clone()]).collect();
+    assert_eq!((&seen["mini"], &seen["swebench_verified"]), (&json!(ids), &json!([verified_id])));
     let tests: usize = sample.iter().map(|row| row["FAIL_TO_PASS"].as_array().unwrap().len()).sum();
     assert_eq!((&seen["duckdb"], &seen["license"]), (&json!(tests), &json!("mit")));
 }
@@ -142,16 +142,6 @@ fn a_chain_of_an_earlier_split_is_reused_with_its_published_statement() {
 }
 
 #[test]
-fn a_narrower_run_leaves_exported_rows_as_they_were() {
-    let workspace = Workspace::with_demo();
-    workspace.ok(["export", "first"]);
-    workspace.ok(["run", "--until", "instances", "--only", "tidbits__2-9"]);
-    assert_eq!(workspace.value("SELECT count(*) FROM executable WHERE gradeable"), 1);
-    workspace.ok(["export", "again"]);
-    assert!(files(&workspace.path("first")) == files(&workspace.path("again")));
-}
-
-#[test]
 fn audits_block_empty_sets_and_leaks() {
     let later_task = "Splitting an empty string must give an empty list, not an error";
     let workspace = holding(&[
@@ -228,12 +218,21 @@ fn it_replaces_its_own_files_and_no_others() {
         "data/test-00001-of-00002.parquet",
         "verified/verified-00000-of-00001.parquet",
         "data/own.csv",
+        "data/test-extra.parquet",
     ] {
         workspace.write(&format!("out/{stray}"), "old");
     }
     workspace.ok(["export", "out"]);
     let left: Vec<String> = files(&workspace.path("out")).into_keys().collect();
-    assert_eq!(left, ["README.md", "data/own.csv", "data/test-00000-of-00001.parquet"]);
+    assert_eq!(
+        left,
+        [
+            "README.md",
+            "data/own.csv",
+            "data/test-00000-of-00001.parquet",
+            "data/test-extra.parquet"
+        ]
+    );
     assert_contains(
         &workspace.fails(["export", "out", "--where", "false"]),
         &["nothing to export"],

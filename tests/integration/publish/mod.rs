@@ -19,8 +19,8 @@ use crate::support::{Workspace, project_root, python_clients, succeed};
 
 /// A script of tests/clients, with caches of its own and no Hub to reach unless it is given one.
 fn client(workspace: &Workspace, script: &str) -> Command {
-    let mut command = Command::new(python_clients("readers").join("python"));
-    command.arg(project_root().join("tests/clients").join(script)).current_dir(workspace.path(""));
+    let mut command = workspace.program(python_clients("readers").join("python"));
+    command.arg(project_root().join("tests/clients").join(script));
     command.env("HF_HOME", workspace.path("hf")).env("HF_HUB_OFFLINE", "1").env_remove("HF_TOKEN");
     command.env("HF_HUB_DISABLE_TELEMETRY", "1").env("HARBOR_TELEMETRY", "0");
     command
@@ -33,7 +33,7 @@ fn answer(command: &mut Command) -> Value {
 }
 
 /// Every file under `dir`, by its path within it.
-fn files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+pub fn files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
     let entries = walkdir::WalkDir::new(dir).into_iter().flatten();
     let read = |entry: walkdir::DirEntry| {
         let name = entry.path().strip_prefix(dir).unwrap().display().to_string();

@@ -10,24 +10,28 @@ use crate::support::{Workspace, project_root};
 
 /// The struct that each source or operator parses its keys into, if it has any.
 const SETTINGS: [(&str, &str, &str); 10] = [
-    ("advisories", "forge/advisories/mod.rs", "Keys"),
-    ("agent", "eval/agent/mod.rs", "Keys"),
-    ("environment", "testbed/operators.rs", "InferEnvironment"),
-    ("grade", "testbed/job.rs", "JobLimits"),
-    ("graft_fix", "testbed/job.rs", "JobLimits"),
-    ("locate_cause", "testbed/job.rs", "JobLimits"),
-    ("judge", "judge/operator.rs", "Keys"),
-    ("repositories", "mine/repositories.rs", "Keys"),
-    ("run_tests", "testbed/job.rs", "JobLimits"),
-    ("split_diff", "testbed/tree/split.rs", "SplitDiff"),
+    ("advisories", "funnel/forge/advisories/mod.rs", "Keys"),
+    ("agent", "grade/agent/mod.rs", "Keys"),
+    ("environment", "funnel/validate/operators.rs", "InferEnvironment"),
+    ("grade", "model/state.rs", "JobLimits"),
+    ("graft_fix", "model/state.rs", "JobLimits"),
+    ("locate_cause", "model/state.rs", "JobLimits"),
+    ("judge", "funnel/judge/operator.rs", "Keys"),
+    ("repositories", "funnel/mine/repositories.rs", "Keys"),
+    ("run_tests", "model/state.rs", "JobLimits"),
+    ("split_diff", "funnel/validate/tree/split.rs", "SplitDiff"),
 ];
 
 /// The same for values that are tables with keys of their own.
 const NESTED: [(&str, &str, &str); 4] = [
-    ("`params.budget`", "judge/budget.rs", "Budget"),
-    ("`params.endpoint_defaults` and `params.endpoints.NAME`", "judge/endpoint.rs", "Endpoint"),
-    ("An entry of `recipes`", "testbed/environment/overrides.rs", "Override"),
-    ("An entry of `packages`", "forge/advisories/packages.rs", "Package"),
+    ("`params.budget`", "funnel/judge/budget.rs", "Budget"),
+    (
+        "`params.endpoint_defaults` and `params.endpoints.NAME`",
+        "funnel/judge/endpoint.rs",
+        "Endpoint",
+    ),
+    ("An entry of `recipes`", "languages/environment/overrides.rs", "Override"),
+    ("An entry of `packages`", "funnel/forge/advisories/packages.rs", "Package"),
 ];
 
 /// Parameters that only hand a flag to an operator.
@@ -53,9 +57,9 @@ impl Key {
 }
 
 pub fn page() -> String {
-    let top_level = listed("pipeline/spec.rs", "TOP_LEVEL_KEYS");
+    let top_level = listed("engine/pipeline/spec.rs", "TOP_LEVEL_KEYS");
     assert_eq!(names(&top_level), accepted(&format!("{UNKNOWN} = 1")));
-    let common = listed("pipeline/stage.rs", "ENGINE_KEYS");
+    let common = listed("engine/pipeline/stage.rs", "ENGINE_KEYS");
     let (params, variables) = built_in(&names(&common));
     let code: String = files("src", "rs").concat();
     for found in Regex::new(r#"\.param(?:::<.*>)?\("(\w+)"\)"#).unwrap().captures_iter(&code) {

@@ -17,7 +17,8 @@ fn bed(runner: &'static str) -> Bed {
     Bed { runner, ..Bed::new() }
 }
 
-/// Commits a start, PR1 and PR2, validates the chain, and checks the one test in each reward set.
+/// Commits a start, PR1 and PR2, validates the chain, checks the one test in each reward set, and
+/// has every grader grade it.
 #[track_caller]
 fn assert_chain(bed: &Bed, commits: [Files; 3], [kept, fixed, held_out]: [&str; 3]) {
     let subjects = ["Start", "Fix negative numbers (#1)", "Fix zero, broken by #1 (#2)"];
@@ -26,7 +27,7 @@ fn assert_chain(bed: &Bed, commits: [Files; 3], [kept, fixed, held_out]: [&str; 
     }
     let repo = bed.repo.named(&format!("synthetic/{}", bed.runner));
     let only = format!("{}__1-2", bed.runner);
-    let args = ["run", "--repo", &repo, "--only", &only, "--until", "executable"];
+    let args = ["run", "--repo", &repo, "--only", &only, "--set", "params.fair=false"];
     bed.workspace.ok(args.into_iter().chain(["--set", "params.repeats=0"]));
     let rows = bed.workspace.sql(
         "SELECT runner, kept, PASS_TO_PASS, FAIL_TO_PASS, ANTICIPATION_FAIL_TO_PASS FROM executable",
@@ -44,6 +45,7 @@ fn assert_chain(bed: &Bed, commits: [Files; 3], [kept, fixed, held_out]: [&str; 
         bed.workspace.sql("SELECT reason, tried FROM pr1_environments"),
         bed.workspace.sql("SELECT * FROM state_runs"),
     );
+    bed.workspace.assert_graders_agree(&only);
 }
 
 /// Checks every outcome of a state, by the part of the id after `::`, and its uncollected files.

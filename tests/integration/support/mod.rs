@@ -85,7 +85,12 @@ impl Workspace {
 
     /// The binary, with none of the developer's tokens or endpoints.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(binary());
+        self.program(binary())
+    }
+
+    /// Another program that runs the binary, in the same surroundings.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(self.dir.path()).env("FORESIGHT_CACHE", shared_dir("cache"));
         for (name, _) in std::env::vars_os() {
             let prefixes = [
@@ -124,6 +129,18 @@ impl Workspace {
         assert!(matches!(code, Some(1 | 2)), "exit status {code:?}:\n{stderr}");
         assert!(stderr.contains("hint: ") && !stderr.contains("panicked"), "{stderr}");
         stderr
+    }
+
+    /// Grades no change, PR1 and the reference solution with `eval`, the Harbor task and `eval_script`.
+    #[track_caller]
+    pub fn assert_graders_agree(&self, id: &str) {
+        let mut command = self.program("python3");
+        command.arg("-B").arg(project_root().join("tests/benchmarks/graders.py"));
+        let printed = succeed(command.args(["data/store", id, "--binary"]).arg(binary())).stdout;
+        assert_contains(
+            &printed,
+            &["empty: x 0.0,", "gold: x 100.0, y 0.0, agree", "reference: x 100.0, y 100.0, agree"],
+        );
     }
 
     /// The rows of a query, as JSON objects.

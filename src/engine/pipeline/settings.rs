@@ -1,0 +1,91 @@
+//! The flags that built a store, so that a run without them brings the same tables up to date.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
+
+use super::spec::Spec;
+use crate::engine::error::{suggest, usage};
+use crate::engine::store::{Snapshot, Transaction};
+use crate::engine::table::Table;
+use crate::engine::table::column::text;
+
+const TABLE: &str = "settings";
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Setting {
+    pipeline: String,
+    /// `STAGE.KEY`
+    name: String,
+    value: String,
+}
+
+pub struct Remembered(Vec<Setting>);
+
+impl Remembered {
+    pub fn of(snapshot: &Snapshot) -> Result<Self> {
+        snapshot.rows(TABLE).map(Self)
+    }
+
+    /// Gives `spec` these settings less those to `unset`, and then the new `assignments`. Of those it
+    /// keeps the ones whose name `is_lasting`.
+    pub fn apply(
+        &mut self,
+        spec: &mut Spec,
+        unset: &[String],
+        assignments: &[String],
+        is_lasting: fn(&str) -> bool,
+    ) -> Result<()> {
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            self.0.drain(..).partition(|setting| setting.pipeline == spec.name);
+        for name in unset {
+            let Some(at) = own.iter().position(|setting| setting.name == *name) else {
+                let hint = suggest(name, own.iter().map(|setting| &setting.name));
+                return Err(usage(format!("--unset {name}: the store has no such setting"), hint));
+            };
+            own.remove(at);
+        }
+        // In the order of the command line, since a table can be set whole and then by key.
+        let new = assignments.iter().filter_map(|assignment| assignment.split_once('='));
+        let new: Vec<Setting> = new
+            .map(|(name, value)| Setting {
+                pipeline: spec.name.clone(),
+                name: spec.full_name(name.trim()),
+                value: value.to_owned(),
+            })
+            .filter(|setting| is_lasting(&setting.name))
+            .collect();
+        own.retain(|old| match new.iter().rfind(|new| new.name == old.name) {
+            Some(new) if new.value != old.value => {
+                info!("{} was {}, and is now {}.", old.name, old.value, new.value);
+                false
+            }
+            found => found.is_none(),
+        });
+        let mut used = Vec::new();
+        for Setting { name, value, .. } in &own {
+            match spec.set(&format!("{name}={value}")) {
+                Ok(()) => used.push(format!("{name}={value}")),
+                Err(error) => warn!("{error}; `--unset {name}` forgets this setting"),
+            }
+        }
+        if !used.is_empty() {
+            info!("With the store's settings: {}", used.join(" "));
+        }
+        assignments.iter().try_for_each(|assignment| spec.set(assignment))?;
+        for setting in new {
+            own.retain(|earlier| earlier.name != setting.name);
+            own.push(setting);
+        }
+        self.0 = [others, own].concat();
+        Ok(())
+    }
+
+    pub fn save(&self, transaction: &mut Transaction) -> Result<()> {
+        transaction.put(
+            TABLE,
+            "engine",
+            &Table::from_rows(["pipeline", "name", "value"].map(text).into(), &self.0)?,
+        )
+    }
+}

@@ -1,0 +1,91 @@
+//! Operators that decide which tree to test next by how the last one did.
+
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use git2::Repository;
+use serde::Deserialize;
+
+use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
+use crate::engine::table::column::Field;
+use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::RunTests;
+use crate::model::report::Report;
+use crate::model::state::TreeSpec;
+
+/// One such search. Its row also has what `run_tests` needs besides a tree.
+pub trait Search: Send + Sync + 'static {
+    const VERSION: u32;
+    const REQUIRED: &[&str];
+
+    fn output() -> Vec<Field>;
+
+    fn run(row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome>;
+}
+
+pub struct Prober<'a> {
+    run_tests: &'a dyn Operator,
+    row: &'a Row,
+    context: &'a Context,
+}
+
+impl Prober<'_> {
+    pub fn test(&self, tree: &TreeSpec) -> Result<Report> {
+        let mut row = self.row.clone();
+        row.extend(serde_json::from_value::<Row>(serde_json::to_value(tree)?)?);
+        match self.run_tests.run(&row, self.context)? {
+            Outcome::Done(report) => from_row(&report),
+            _ => bail!("the tests gave no report"),
+        }
+    }
+}
+
+pub fn operator<S: Search>(settings: &Settings) -> Result<Box<dyn Operator>> {
+    Ok(Box::new(Probing::<S> { run_tests: RunTests::create(settings)?, search: PhantomData }))
+}
+
+struct Probing<S> {
+    run_tests: Box<dyn Operator>,
+    search: PhantomData<S>,
+}
+
+impl<S: Search> Operator for Probing<S> {
+    fn fingerprint(&self) -> String {
+        format!("{} {}", S::VERSION, self.run_tests.fingerprint())
+    }
+
+    fn required(&self) -> Vec<String> {
+        let own = S::REQUIRED.iter().map(|name| (*name).to_owned());
+        own.chain(self.run_tests.required()).collect()
+    }
+
+    fn unkeyed(&self) -> &[&str] {
+        self.run_tests.unkeyed()
+    }
+
+    fn output(&self) -> Vec<Field> {
+        S::output()
+    }
+
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
+        self.run_tests.prepare(rows, context)
+    }
+
+    fn fetched_columns(&self) -> &[&str] {
+        self.run_tests.fetched_columns()
+    }
+
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        self.run_tests.fetch(row, context)
+    }
+
+    fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
+        #[derive(Deserialize)]
+        struct Place {
+            clone_path: PathBuf,
+        }
+        let repo = crate::git::open(&from_row::<Place>(row)?.clone_path)?;
+        S::run(row, &repo, &Prober { run_tests: self.run_tests.as_ref(), row, context })
+    }
+}

@@ -1,0 +1,17 @@
+//! From git history to instances: the sources and operators of the default pipeline.
+
+mod fair;
+mod forge;
+mod judge;
+pub mod mine;
+pub mod validate;
+
+use crate::engine::pipeline::operator::Registry;
+
+pub fn register(registry: &mut Registry) {
+    for register in
+        [mine::register, forge::register, judge::register, validate::register, fair::register]
+    {
+        register(registry);
+    }
+}

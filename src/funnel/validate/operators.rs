@@ -1,0 +1,264 @@
+//! The `environment` and `run_tests` operators.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::baked::Unpacked;
+use super::job::Job;
+use crate::engine::digest;
+use crate::engine::error::problem;
+use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
+use crate::engine::table::column::{Field, float, records, text, text_list};
+use crate::engine::table::text_of;
+use crate::engine::table::{Row, from_row};
+use crate::languages::environment::proposal::{self, Change};
+use crate::languages::environment::{self, Environment, Inferred, Override, Request};
+use crate::languages::of_runner;
+use crate::model::state::JobLimits;
+use crate::sandbox::files::create_log;
+use crate::sandbox::{Sandbox, platform};
+
+const UNKEYED: &[&str] = &["clone_path", "synthetic"];
+
+fn sandbox_for(row: &Row, context: &Context) -> Result<Sandbox> {
+    match image_of(row) {
+        Some(image) => Sandbox::in_image(image, context),
+        None => Sandbox::choose(context, row.get("synthetic") == Some(&Value::Bool(true))),
+    }
+}
+
+fn image_of(row: &Row) -> Option<&str> {
+    row.get("image")?.as_str()
+}
+
+/// Results from containers are kept apart from those of the local sandbox, and of other bases.
+fn with_base_image(fingerprint: &Value, base_image: Option<&str>) -> String {
+    format!("{fingerprint}{}", base_image.unwrap_or_default())
+}
+
+fn check_sandbox(rows: &Rows, context: &Context) -> Result<()> {
+    rows.iter().try_for_each(|row| match row? {
+        // An image that cannot be had costs only its own rows.
+        row if image_of(&row).is_some() => Ok(()),
+        row => sandbox_for(&row, context).map(drop),
+    })
+}
+
+fn check_positive(settings: &[(&str, u32)]) -> Result<()> {
+    match settings.iter().find(|(_, value)| *value == 0) {
+        Some((key, _)) => Err(problem(format!("`{key}` is 0"), "give a positive whole number")),
+        None => Ok(()),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InferEnvironment {
+    /// Seconds for each step of an install.
+    install_timeout: u32,
+    /// A list of overrides of the inferred recipe. The first that covers a commit applies.
+    recipes: Vec<Override>,
+    #[serde(skip)]
+    base_image: Option<String>,
+}
+
+impl Default for InferEnvironment {
+    fn default() -> Self {
+        Self {
+            install_timeout: environment::INSTALL_TIMEOUT,
+            recipes: Vec::new(),
+            base_image: None,
+        }
+    }
+}
+
+impl InferEnvironment {
+    pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
+        let operator: Self = settings.parse_with_params(&["install_timeout", "recipes"])?;
+        check_positive(&[("install_timeout", operator.install_timeout)])?;
+        operator.recipes.iter().try_for_each(Override::check)?;
+        Ok(Box::new(Self { base_image: settings.param("base_image")?, ..operator }))
+    }
+}
+
+impl Operator for InferEnvironment {
+    fn fingerprint(&self) -> String {
+        let own = json!([3, platform(), self.install_timeout, self.recipes]);
+        with_base_image(&own, self.base_image.as_deref())
+    }
+
+    fn required(&self) -> Vec<String> {
+        ["repo", "clone_path", "sha", "runner"].map(String::from).into()
+    }
+
+    fn unkeyed(&self) -> &[&str] {
+        UNKEYED
+    }
+
+    fn output(&self) -> Vec<Field> {
+        let described = ["environment", "environment_id", "interpreter", "install_cmd", "lock"];
+        let mut columns: Vec<Field> = described.map(text).into();
+        columns.extend([text("platform"), text("recipe"), text_list("tried"), text("log")]);
+        columns.extend(["log_end", "manifests"].map(text));
+        columns
+    }
+
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
+        check_sandbox(rows, context)?;
+        rows.iter().try_for_each(|row| match of_runner(text_of(&row?, "runner")) {
+            Some((language, _)) => language.check_installer(context),
+            None => Ok(()),
+        })
+    }
+
+    fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
+        #[derive(Deserialize)]
+        struct Input {
+            repo: String,
+            clone_path: PathBuf,
+            sha: String,
+            runner: Option<String>,
+            proposal: Option<Vec<Change>>,
+            proposed_by: Option<String>,
+        }
+        let input: Input = from_row(row)?;
+        let proposal = row.get("proposal");
+        let name = digest(&(&input.repo, &input.sha, &input.runner, self.fingerprint(), proposal));
+        let (log_file, log) = create_log(context, "environments", &name)?;
+        let request = Request {
+            repo: &input.repo,
+            clone: &input.clone_path,
+            sha: &input.sha,
+            runner: input.runner.as_deref().unwrap_or_default(),
+            overrides: &self.recipes,
+            timeout: Duration::from_secs(self.install_timeout.into()),
+            sandbox: &sandbox_for(row, context)?,
+            context,
+            log: &log_file,
+        };
+        let inferred = match &input.proposal {
+            Some(changes) => {
+                let model = input.proposed_by.as_deref().unwrap_or("a model");
+                proposal::try_out(changes, model, &request)?
+            }
+            None => environment::infer(&request)?,
+        };
+        let (log_end, manifests) = match inferred {
+            Inferred::Found { .. } => None,
+            _ => Some(proposal::evidence(&request, &context.store_dir.join(&log))?),
+        }
+        .unzip();
+        match inferred {
+            Inferred::Found { environment, recipe, tried }
+            | Inferred::Doubtful { environment, recipe, tried } => Outcome::done(&json!({
+                "environment": serde_json::to_string(&environment)?,
+                "environment_id": environment.id(),
+                "interpreter": environment.interpreter(),
+                "install_cmd": environment.install_cmd(),
+                "lock": environment.lock(),
+                "platform": environment.platform,
+                "recipe": recipe,
+                "tried": tried,
+                "log": log,
+                "log_end": log_end,
+                "manifests": manifests,
+            })),
+            Inferred::NotFound { reason, tried } => Outcome::rejected(
+                reason,
+                &json!({ "tried": tried, "log": log, "log_end": log_end, "manifests": manifests }),
+            ),
+        }
+    }
+}
+
+pub struct RunTests {
+    limits: JobLimits,
+    base_image: Option<String>,
+}
+
+impl RunTests {
+    /// For use outside a pipeline.
+    pub fn within(limits: JobLimits) -> Self {
+        Self { limits, base_image: None }
+    }
+
+    pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
+        let limits: JobLimits =
+            settings.parse_with_params(&["test_timeout", "timeout", "memory_mb"])?;
+        check_positive(&[
+            ("test_timeout", limits.test_timeout),
+            ("timeout", limits.timeout),
+            ("memory_mb", limits.memory_mb),
+        ])?;
+        Ok(Box::new(Self { limits, base_image: settings.param("base_image")? }))
+    }
+}
+
+impl Operator for RunTests {
+    fn fingerprint(&self) -> String {
+        with_base_image(&json!([1, platform(), self.limits]), self.base_image.as_deref())
+    }
+
+    fn required(&self) -> Vec<String> {
+        ["clone_path", "source_sha", "test_files", "environment", "runner"].map(String::from).into()
+    }
+
+    fn unkeyed(&self) -> &[&str] {
+        UNKEYED
+    }
+
+    fn output(&self) -> Vec<Field> {
+        vec![
+            text("state_status"),
+            text("detail"),
+            records("tests", ["test_id", "file", "outcome", "message"].map(text).into()),
+            records("collection_errors", ["file", "message"].map(text).into()),
+            text_list("missing_files"),
+            float("seconds"),
+            text("platform"),
+            text("test_cmd"),
+            text("log"),
+        ]
+    }
+
+    fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
+        check_sandbox(rows, context)
+    }
+
+    fn fetched_columns(&self) -> &[&str] {
+        &["environment", "image"]
+    }
+
+    fn fetch(&self, row: &Row, context: &Context) -> Result<()> {
+        let environment = Environment::parse(row["environment"].as_str().unwrap_or_default())?;
+        let sandbox = sandbox_for(row, context)?;
+        match image_of(row) {
+            Some(image) => Unpacked::of(image, &environment, &sandbox, context).map(drop),
+            None => environment.provide(&sandbox, context).map(drop),
+        }
+    }
+
+    fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
+        #[derive(Deserialize)]
+        struct Input {
+            clone_path: PathBuf,
+            environment: String,
+            runner: String,
+            attempt: Option<i64>,
+        }
+        let input: Input = from_row(row)?;
+        let job = Job {
+            tree: from_row(row)?,
+            environment: Environment::parse(&input.environment)?,
+            runner: input.runner,
+            attempt: input.attempt.unwrap_or(1),
+            limits: self.limits,
+            image: image_of(row).map(String::from),
+        };
+        Outcome::done(&job.run(&input.clone_path, &sandbox_for(row, context)?, context)?)
+    }
+}

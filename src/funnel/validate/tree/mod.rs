@@ -1,0 +1,110 @@
+//! The files of one state: a commit, a patch or transplant on top of it, then another commit's tests.
+
+mod cases;
+mod chosen;
+mod guard;
+mod overlay;
+mod split;
+#[cfg(test)]
+mod tests;
+mod transplant;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use git2::Repository;
+
+use self::guard::Guard;
+pub use self::guard::is_runner_configuration;
+pub use self::transplant::merge_path;
+use crate::engine::pipeline::operator::Registry;
+use crate::git::files::Files;
+use crate::git::{Conflict, open, patch};
+use crate::model::report::StateStatus;
+use crate::model::state::TreeSpec;
+
+pub fn register(registry: &mut Registry) {
+    // Splits a change into a source patch, a test patch and the tests to run.
+    registry.operator("split_diff", split::SplitDiff::create);
+}
+
+#[derive(Debug)]
+pub enum Built {
+    Ready(Checkout),
+    /// Nothing was written.
+    Unappliable {
+        status: StateStatus,
+        detail: String,
+    },
+}
+
+#[derive(Debug)]
+pub struct Checkout {
+    /// The chosen tests that the tree has.
+    pub test_files: Vec<String>,
+    /// Files left out: blobs that the clone lacks, and links that lead out of the tree.
+    pub skipped_files: usize,
+    /// Paths at which the patch was overruled.
+    pub restored: Vec<String>,
+}
+
+/// A tree, or the status and detail of [`Built::Unappliable`].
+type Composed = Result<(Files, Vec<String>), (StateStatus, String)>;
+
+fn unappliable(status: StateStatus, error: anyhow::Error) -> Result<Composed> {
+    match error.is::<Conflict>() {
+        true => Ok(Err((status, format!("{error:#}")))),
+        false => Err(error),
+    }
+}
+
+/// Writes the tree to `dest`, which must be absent or empty. The clone is only read.
+pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
+    let repo = open(clone_path)?;
+    let (files, restored) = match compose(&repo, spec)? {
+        Ok(composed) => composed,
+        Err((status, detail)) => return Ok(Built::Unappliable { status, detail }),
+    };
+    let skipped_files = files.write(&repo, dest)?;
+    let is_written = |path: &&String| files.contains(path) && dest.join(path).exists();
+    let test_files = spec.test_files.iter().filter(is_written).cloned().collect();
+    Ok(Built::Ready(Checkout { test_files, skipped_files, restored }))
+}
+
+/// The tree in memory, and the paths at which the patch was overruled.
+pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
+    let commit = |sha: &str| Files::of_commit(repo, sha);
+    let source = commit(&spec.source_sha)?;
+    let reference = spec.restore_sha.as_deref().map(commit).transpose()?;
+    let guard = Guard::new(&source, reference.as_ref().unwrap_or(&source));
+
+    let mut files = source.clone();
+    let mut restored = Vec::new();
+    if let Some(text) = &spec.patch {
+        match patch::apply(repo, &mut files, text, &|path| guard.protects(path)) {
+            Ok(ignored) => restored = ignored,
+            Err(error) => return unappliable(StateStatus::PatchDoesNotApply, error),
+        }
+    }
+    if let (Some(base), Some(head)) = (&spec.transplant_base_sha, &spec.transplant_head_sha)
+        && let Err(error) = transplant::apply(repo, &mut files, &commit(base)?, &commit(head)?)
+    {
+        return unappliable(StateStatus::TransplantDoesNotApply, error);
+    }
+    guard.restore(repo, &mut files)?;
+
+    if let Some(sha) = &spec.overlay_sha {
+        match (spec.overlay_form.as_deref(), &spec.overlay_base_sha) {
+            (None | Some("files"), _) => overlay::whole_files(&mut files, &source, &commit(sha)?),
+            (Some("hunks"), Some(base)) => {
+                overlay::hunks(repo, &mut files, &commit(base)?, &commit(sha)?)?;
+            }
+            (Some(form), _) => {
+                bail!("overlay_form is `{form}`; use `files`, or `hunks` with overlay_base_sha")
+            }
+        }
+    }
+
+    cases::narrow(&mut files, &spec.test_files);
+    Ok(Ok((files, restored)))
+}

@@ -1,0 +1,64 @@
+//! Reads a commit's files without checking it out.
+
+use std::path::Path;
+
+use anyhow::Result;
+use chrono::{DateTime, NaiveDate};
+use git2::Repository;
+
+use super::files::{File, Files, SUBMODULE};
+use crate::engine::text;
+
+const MAX_FILE_BYTES: usize = 8 << 20;
+
+pub struct Commit {
+    repository: Repository,
+    seconds: i64,
+    files: Files,
+}
+
+impl Commit {
+    pub fn open(clone: &Path, sha: &str) -> Result<Self> {
+        let repository = super::open(clone)?;
+        let files = Files::of_commit(&repository, sha)?;
+        let seconds = repository.revparse_single(sha)?.peel_to_commit()?.time().seconds();
+        Ok(Self { repository, seconds, files })
+    }
+
+    fn file(&self, path: &str) -> Option<&File> {
+        self.files.get(path).filter(|file| file.mode != SUBMODULE)
+    }
+
+    /// The day on which it landed, in UTC.
+    pub fn date(&self) -> NaiveDate {
+        DateTime::from_timestamp(self.seconds, 0).unwrap_or_default().date_naive()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.paths().filter(|path| self.has(path))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.file(path).is_some()
+    }
+
+    /// Names a file's content.
+    pub fn id(&self, path: &str) -> Option<String> {
+        Some(self.file(path)?.stored_id()?.to_string())
+    }
+
+    /// A file's text; empty if it is missing, or too large to be a manifest.
+    pub fn read(&self, path: &str) -> String {
+        let bytes = self.file(path).and_then(|file| file.read(&self.repository).ok()?);
+        let bytes = bytes.filter(|bytes| bytes.len() <= MAX_FILE_BYTES).unwrap_or_default();
+        text::normalise(&text::decode(&bytes))
+    }
+
+    /// The names of the tags on commits that are no later than this one.
+    pub fn tags_so_far(&self) -> Vec<String> {
+        let tags = self.repository.references_glob("refs/tags/*").into_iter().flatten().flatten();
+        tags.filter(|tag| tag.peel_to_commit().is_ok_and(|c| c.time().seconds() <= self.seconds))
+            .map(|tag| String::from_utf8_lossy(tag.shorthand_bytes()).into_owned())
+            .collect()
+    }
+}

@@ -1,0 +1,162 @@
+//! What a run asks for, and the pipeline that answers it.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::agent::Agent;
+use super::predictions::Patches;
+use crate::engine::pipeline::operator::Registry;
+use crate::engine::pipeline::spec::Spec;
+use crate::engine::pipeline::{self, Pipeline, RunOptions, StageReport};
+use crate::engine::project::Project;
+use crate::engine::store::{Snapshot, Transaction};
+use crate::engine::table::{Table, column};
+use crate::sandbox::Isolation;
+
+/// The owner of the tables that the commands, not the pipeline, maintain.
+pub(super) const OWNER: &str = "eval-command";
+
+/// The commit that a patch is against, which also decides the mode.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    #[value(skip)]
+    Pr1Base,
+    #[value(alias = "pr2_base")]
+    Pr2Base,
+    #[value(alias = "pr1_head")]
+    Pr1Head,
+}
+
+impl Start {
+    pub fn mode(self) -> &'static str {
+        if self == Self::Pr1Base { "anticipate" } else { "direct" }
+    }
+}
+
+/// Where a run's patches come from.
+pub enum Source {
+    Gold,
+    Empty,
+    /// PR1 with PR2's fix carried back to it.
+    Transplant,
+    /// The same, with other names and messages wherever the statement leaves them open.
+    Reworded,
+    /// One file for each attempt.
+    Files(Vec<Patches>),
+    Agent {
+        attempts: usize,
+    },
+}
+
+impl Source {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Gold => "gold",
+            Self::Empty => "empty",
+            Self::Transplant => "transplant",
+            Self::Reworded => "reworded",
+            Self::Files(_) => "file",
+            Self::Agent { .. } => "agent",
+        }
+    }
+
+    pub fn attempts(&self) -> usize {
+        match self {
+            Self::Files(files) => files.len(),
+            Self::Agent { attempts } => *attempts,
+            _ => 1,
+        }
+    }
+
+    fn patch(&self, instance_id: &str, attempt: usize) -> Option<&String> {
+        let Self::Files(files) = self else { return None };
+        files[attempt - 1].get(instance_id)
+    }
+}
+
+pub struct Run {
+    pub name: String,
+    pub model: String,
+    pub start: Start,
+    pub source: Source,
+    pub instances: Vec<String>,
+}
+
+impl Run {
+    /// A run of known answers, whose model is named after them.
+    pub(super) fn known(name: &str, start: Start, source: Source, instances: Vec<String>) -> Self {
+        Self { name: name.to_owned(), model: source.name().to_owned(), start, source, instances }
+    }
+}
+
+/// The `eval` pipeline, ready to run.
+pub struct Grader {
+    pipeline: Pipeline,
+    pub options: RunOptions,
+    pub(super) agent: Option<Agent>,
+    pub(super) sets: Vec<String>,
+    /// The release whose instances it grades, if one was named.
+    pub release: Option<String>,
+}
+
+impl Grader {
+    pub fn new(
+        project: Project,
+        registry: &Registry,
+        options: RunOptions,
+        agent: Option<Agent>,
+        sets: &[String],
+        snapshot: &Snapshot,
+    ) -> Result<Self> {
+        let mut spec = Spec::load(&project, "pipelines/eval.toml")?;
+        spec.set_param("agent", serde_json::to_value(&agent)?);
+        Isolation::of(&options.context).apply_to(&mut spec);
+        sets.iter().try_for_each(|assignment| spec.set(assignment))?;
+        super::limits::inherit(&mut spec, snapshot)?;
+        let pipeline = Pipeline::build(project, &spec, registry)?;
+        Ok(Self { pipeline, options, agent, sets: sets.to_vec(), release: None })
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.pipeline.project
+    }
+
+    /// Leaves the answers to `runs` in the `eval_` tables. No test run is reused from another `round`.
+    pub fn grade(
+        &self,
+        transaction: &mut Transaction,
+        runs: &[Run],
+        round: Option<i64>,
+    ) -> Result<Vec<StageReport>> {
+        let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch"];
+        let numbers = ["request", "attempt", "round"];
+        let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));
+        let mut requests = Vec::new();
+        for Run { name, model, start, source, instances } in runs {
+            for instance_id in instances {
+                for attempt in 1..=source.attempts() {
+                    requests.push(json!({
+                        "request": requests.len(),
+                        "run": name,
+                        "model": model,
+                        "mode": start.mode(),
+                        "start": start,
+                        "source": source.name(),
+                        "instance_id": instance_id,
+                        "attempt": attempt,
+                        "round": round,
+                        "patch": source.patch(instance_id, attempt),
+                    }));
+                }
+            }
+        }
+        transaction.put(
+            "eval_requests",
+            OWNER,
+            &Table::from_rows(columns.collect(), &requests)?,
+        )?;
+        pipeline::run(&self.pipeline, transaction, &self.options)
+    }
+}

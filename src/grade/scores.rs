@@ -1,0 +1,86 @@
+//! The score queries, asked about runs by name.
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+use tracing::warn;
+
+use crate::engine::error::{problem, suggest, usage};
+use crate::engine::project::Project;
+use crate::engine::sql::output::Format;
+use crate::engine::sql::{Session, template};
+use crate::engine::store::Snapshot;
+use crate::engine::table::Table;
+
+#[derive(Deserialize)]
+struct Recorded {
+    run: String,
+    mode: String,
+    start: String,
+    attempts: i64,
+}
+
+/// The scores of the runs `names`, or of all: laid out for reading, or as numbers, to suit `format`.
+pub fn table(
+    project: &Project,
+    snapshot: &Snapshot,
+    names: &[String],
+    format: Format,
+) -> Result<Table> {
+    let runs = recorded(snapshot, names)?;
+    let variables = json!({
+        "runs": runs.iter().map(|run| &run.run).collect::<Vec<_>>(),
+        "several_attempts": runs.iter().any(|run| run.attempts > 1),
+    });
+    let path =
+        if is_for_reading(format) { "queries/scores/table.sql" } else { "queries/scores/long.sql" };
+    Session::over(snapshot)?.query(&template::load(project, path, &variables)?)
+}
+
+/// Run `b` less run `a`, paired by instance.
+pub fn compare(
+    project: &Project,
+    snapshot: &Snapshot,
+    [a, b]: &[String; 2],
+    format: Format,
+) -> Result<Table> {
+    let [first, second] = &recorded(snapshot, &[a.clone(), b.clone()])?[..] else {
+        return Err(usage(format!("`{a}` is compared with itself"), "name two runs"));
+    };
+    if first.start != second.start {
+        warn!(
+            "`{a}` is in mode {} from {} and `{b}` in mode {} from {}, so they had different tasks",
+            first.mode, first.start, second.mode, second.start
+        );
+    }
+    let variables = json!({"a": a, "b": b, "as_text": is_for_reading(format)});
+    let query = template::load(project, "queries/scores/compare.sql", &variables)?;
+    let table = Session::over(snapshot)?.query(&query)?;
+    if table.is_empty() {
+        let message = format!("no instance has a score in both `{a}` and `{b}`");
+        return Err(problem(
+            message,
+            "run both on the same --split and --release; an instance that has changed is another",
+        ));
+    }
+    Ok(table)
+}
+
+fn is_for_reading(format: Format) -> bool {
+    matches!(format, Format::Table | Format::Markdown)
+}
+
+/// The runs `names` in that order, each once; every run if there are no names.
+fn recorded(snapshot: &Snapshot, names: &[String]) -> Result<Vec<Recorded>> {
+    if !snapshot.has("runs") {
+        return Err(problem("nothing has been graded in this store", "`foresight eval` does that"));
+    }
+    let mut runs: Vec<Recorded> = snapshot.read("runs")?.rows()?;
+    if let Some(name) = names.iter().find(|name| runs.iter().all(|run| run.run != **name)) {
+        let hint = suggest(name, runs.iter().map(|run| &run.run));
+        return Err(usage(format!("there is no run `{name}`"), hint));
+    }
+    runs.retain(|run| names.is_empty() || names.contains(&run.run));
+    runs.sort_by_key(|run| (names.iter().position(|name| *name == run.run), run.run.clone()));
+    Ok(runs)
+}

@@ -1,0 +1,84 @@
+//! Which instances a run covers.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use tracing::warn;
+
+use crate::engine::error::{problem, suggest, usage};
+use crate::engine::sql::{Query, Session, output, quote};
+use crate::engine::store::Snapshot;
+
+#[derive(clap::Args)]
+pub struct Split {
+    /// The instances to cover: sample, all, verified, or a SQL condition on `instances` [default: sample]
+    #[arg(long, value_name = "NAME|CONDITION")]
+    split: Option<String>,
+    /// Cover only this instance, whether or not it is in the sample
+    #[arg(long, value_name = "INSTANCE_ID")]
+    only: Vec<String>,
+}
+
+impl Split {
+    /// The SQL condition on `instances`.
+    pub fn condition(&self) -> String {
+        let default = if self.only.is_empty() { "sample" } else { "all" };
+        let condition = match self.split.as_deref().unwrap_or(default) {
+            "sample" => "in_sample",
+            "all" => "true",
+            condition => condition,
+        };
+        if self.only.is_empty() {
+            return condition.to_owned();
+        }
+        let ids: Vec<String> = self.only.iter().map(|id| quote(id)).collect();
+        format!("({condition}\n) AND instance_id IN ({})", ids.join(", "))
+    }
+
+    /// The gradeable instances that it covers; an error if there are none.
+    pub fn instances(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let chosen = select(snapshot, &self.condition()).context("--split")?;
+        if let Some(id) = self.only.iter().find(|id| !chosen.contains(id)) {
+            let message = format!("--only {id}: not a gradeable instance of this split");
+            return Err(usage(message, suggest(id, select(snapshot, "true")?)));
+        }
+        if chosen.is_empty() {
+            return Err(problem(
+                format!("no gradeable instance meets `{}`", self.condition()),
+                "`--split all` covers every gradeable instance; `foresight run` says why chains were dropped",
+            ));
+        }
+        Ok(chosen)
+    }
+}
+
+/// Fails unless the funnel or an import has made instances.
+pub fn require_instances(snapshot: &Snapshot) -> Result<()> {
+    if !snapshot.has("instances") {
+        return Err(problem(
+            "the store has no instances yet",
+            "`foresight run` (without --until) or `foresight import` makes them; `--store DIR` names another store",
+        ));
+    }
+    if let Some(input) = snapshot.stale().get("instances") {
+        warn!("`instances` is older than `{input}`; `foresight run` brings it up to date");
+    }
+    Ok(())
+}
+
+/// The gradeable instances that meet `condition`, sorted.
+pub(super) fn select(snapshot: &Snapshot, condition: &str) -> Result<Vec<String>> {
+    // The line break ends any comment in the condition.
+    Ok(ids(snapshot, &format!("gradeable AND ({condition}\n)"))?.into_iter().collect())
+}
+
+/// Every instance, gradeable or not.
+pub fn known(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+    ids(snapshot, "true")
+}
+
+fn ids(snapshot: &Snapshot, condition: &str) -> Result<BTreeSet<String>> {
+    let query =
+        Query::new("condition", format!("SELECT instance_id FROM instances WHERE {condition}"));
+    Ok(output::cells(&Session::over(snapshot)?.query(&query)?)?.into_iter().flatten().collect())
+}

@@ -1,0 +1,168 @@
+//! What a commit's tests need besides the checkout, as a value that names no path of any machine.
+
+pub(super) mod download;
+pub(super) mod index;
+pub(super) mod ini;
+mod overrides;
+pub mod proposal;
+pub(super) mod search;
+pub mod toolchain;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::overrides::Override;
+use super::Ecosystem;
+use crate::engine::error::problem;
+use crate::engine::pipeline::operator::Context;
+use crate::sandbox::{Command, Sandbox};
+
+/// Seconds for each step of an install, unless the pipeline says otherwise.
+pub const INSTALL_TIMEOUT: u32 = 900;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Environment {
+    /// Whose caches it is built in. No two repositories share any.
+    pub repo: String,
+    /// Where the lock was resolved.
+    pub platform: String,
+    #[serde(flatten)]
+    pub ecosystem: Ecosystem,
+    /// A shell command that each state runs in its tree before the tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+}
+
+/// A language's locked packages.
+pub(super) trait Locked {
+    /// An environment can come from someone else's dataset, and must not smuggle in paths or options.
+    fn check(&self) -> Result<(), String>;
+
+    /// Installs the packages in the cache, unless they are there.
+    fn provide(
+        &self,
+        environment: &Environment,
+        sandbox: &Sandbox,
+        context: &Context,
+    ) -> Result<Box<dyn Installed + '_>>;
+
+    fn interpreter(&self) -> String;
+
+    fn lock(&self) -> String;
+
+    fn install_cmd(&self) -> String;
+}
+
+/// An environment that is installed on this machine.
+pub struct Ready<'a> {
+    environment: &'a Environment,
+    installed: Box<dyn Installed + 'a>,
+}
+
+/// What an ecosystem does to let a command use its packages and the checkout.
+pub(super) trait Installed {
+    fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()>;
+}
+
+impl Ready<'_> {
+    /// Gives `command` the environment, read-only, with the project imported from `tree`.
+    /// `scratch` is a folder for the harness's own files, which must outlive the command.
+    pub fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()> {
+        command.env.extend(self.environment.variables.clone());
+        self.installed.activate(sandbox, tree, scratch, command)
+    }
+}
+
+impl Environment {
+    pub fn parse(text: &str) -> Result<Self> {
+        let hint = "pass on the `environment` column of an `environment` stage unchanged";
+        let invalid = |why: String| problem(format!("not a valid environment: {why}"), hint);
+        let environment: Self = serde_json::from_str(text).map_err(|e| invalid(e.to_string()))?;
+        overrides::check_variables(&environment.variables).map_err(invalid)?;
+        environment.ecosystem.locked().check().map_err(invalid)?;
+        Ok(environment)
+    }
+
+    /// Installs the environment in the cache, unless it is there.
+    pub fn provide(&self, sandbox: &Sandbox, context: &Context) -> Result<Ready<'_>> {
+        let installed = self.ecosystem.locked().provide(self, sandbox, context)?;
+        Ok(Ready { environment: self, installed })
+    }
+
+    /// The same for all commits that share the installed packages.
+    pub fn id(&self) -> String {
+        crate::engine::digest(&(&self.platform, self.interpreter(), self.lock()))
+    }
+
+    pub fn interpreter(&self) -> String {
+        self.ecosystem.locked().interpreter()
+    }
+
+    pub fn lock(&self) -> String {
+        self.ecosystem.locked().lock()
+    }
+
+    /// The shell command with which a person would set up the same in a checkout.
+    pub fn install_cmd(&self) -> String {
+        self.ecosystem.locked().install_cmd()
+    }
+}
+
+/// A commit that needs an environment, and the means to make one.
+pub struct Request<'a> {
+    pub repo: &'a str,
+    pub clone: &'a Path,
+    pub sha: &'a str,
+    pub runner: &'a str,
+    pub overrides: &'a [Override],
+    pub timeout: Duration,
+    pub sandbox: &'a Sandbox,
+    pub context: &'a Context,
+    pub log: &'a File,
+}
+
+/// `tried` says what came to nothing, and why.
+pub enum Inferred {
+    Found {
+        environment: Box<Environment>,
+        recipe: String,
+        tried: Vec<String>,
+    },
+    /// It installs, but its trial gave no test.
+    Doubtful {
+        environment: Box<Environment>,
+        recipe: String,
+        tried: Vec<String>,
+    },
+    NotFound {
+        reason: &'static str,
+        tried: Vec<String>,
+    },
+}
+
+/// An error is a transient fault of this machine or its network.
+pub fn infer(request: &Request) -> Result<Inferred> {
+    match super::of_runner(request.runner) {
+        Some((language, _)) => language.infer(request),
+        None => Ok(Inferred::NotFound { reason: "unsupported_runner", tried: Vec::new() }),
+    }
+}

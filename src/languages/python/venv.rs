@@ -1,0 +1,171 @@
+//! Python: locked packages in a shared virtual environment, and the project from its checkout.
+//!
+//! The project itself is never installed. Its wheel is built once to learn what an install would
+//! add (see [`Project`]), and each state gets those few files beside a path to its own tree.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+
+use super::Minor;
+use super::install;
+use super::install::Installer;
+use super::interpreter::Interpreter;
+use super::project::Project;
+use super::pytest_config::PytestConfig;
+use super::requirement;
+use crate::engine::error::problem;
+use crate::engine::pipeline::operator::Context;
+use crate::languages::Ecosystem;
+use crate::languages::environment::{Environment, Locked};
+use crate::languages::environment::{INSTALL_TIMEOUT, Installed};
+use crate::sandbox::files::{folder_within, write_within};
+use crate::sandbox::{Command, Sandbox, TREE};
+
+pub(super) const VENV: &str = "/opt/foresight/venv";
+
+/// Holds the project's metadata and the path to its tree; `finish_install.py` names it too.
+const SITE: &str = "/opt/foresight/site";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Python {
+    pub python: Minor,
+    /// The day as of which build tools are chosen; without one, the newest.
+    pub as_of: Option<NaiveDate>,
+    /// Every package to install, as `name==version`.
+    pub lock: Vec<String>,
+    pub project: Project,
+    pub pytest: PytestConfig,
+}
+
+impl Locked for Python {
+    fn check(&self) -> Result<(), String> {
+        match self.lock.iter().find(|line| !requirement::is_pin(line)) {
+            Some(line) => Err(format!("`{line}` in its lock is not `name==version`")),
+            None => Ok(()),
+        }
+    }
+
+    fn provide(
+        &self,
+        environment: &Environment,
+        sandbox: &Sandbox,
+        context: &Context,
+    ) -> Result<Box<dyn Installed + '_>> {
+        let repo = &environment.repo;
+        let interpreter = Interpreter::obtain(self.python, context).ok_or_else(|| {
+            problem(format!("Python {} is not installed", self.python), self.python.hint())
+        })?;
+        let timeout = Duration::from_secs(INSTALL_TIMEOUT.into());
+        let installer = Installer::new(repo, sandbox, context, timeout, None)?;
+        let folder = installer
+            .install(&interpreter, &self.lock, self.as_of)?
+            .map_err(|why| anyhow!("the locked environment could not be installed: {why}"))?;
+        Ok(Box::new(Venv { folder, interpreter, project: &self.project }))
+    }
+
+    fn interpreter(&self) -> String {
+        format!("python {}", self.python)
+    }
+
+    fn lock(&self) -> String {
+        self.lock.join("\n")
+    }
+
+    /// As in validation, the project's own settings for uv have no say, and builds get the tools of
+    /// the commit's day where those work.
+    fn install_cmd(&self) -> String {
+        let quoted = |words: &[String]| {
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        };
+        let install = |what: &str, undated: &[String]| {
+            let plain = format!("uv pip install --no-config --no-sources --no-deps {what}");
+            match quoted(&install::date_options(self.as_of, undated)) {
+                dated if dated.is_empty() => plain,
+                dated => format!("{plain} {dated} || {plain}"),
+            }
+        };
+        let packages = install(&quoted(&self.lock), &install::pinned_names(&self.lock));
+        let mut command =
+            format!("uv venv --no-config --no-project --python {} && ({packages})", self.python);
+        if self.project.is_packaged() {
+            let version = |name| format!("{name}={}", self.project.version);
+            let versions = quoted(&install::VERSION_VARIABLES.map(version));
+            command += &format!(" && (export {versions}; {})", install("-e .", &[]));
+        }
+        command
+    }
+}
+
+impl Python {
+    pub(super) fn of(environment: &Environment) -> Result<&Self> {
+        match &environment.ecosystem {
+            Ecosystem::Python(python) => Ok(python),
+            _ => Err(anyhow!("Python's tests cannot run on {}", environment.interpreter())),
+        }
+    }
+}
+
+struct Venv<'a> {
+    folder: PathBuf,
+    interpreter: Interpreter,
+    project: &'a Project,
+}
+
+impl Installed for Venv<'_> {
+    fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()> {
+        for (path, text) in &self.project.generated {
+            if tree.join(path).symlink_metadata().is_err() {
+                write_within(tree, path, text)?;
+            }
+        }
+        let site = scratch.join("site");
+        self.write_site(&site, tree, &sandbox.inside(tree, TREE))?;
+        self.interpreter.mount(command);
+        command.read_only(&self.folder, VENV);
+        command.read_only(&site, SITE);
+        let (venv, site) = (sandbox.inside(&self.folder, VENV), sandbox.inside(&site, SITE));
+        command.prepend_path(&site.join("bin"));
+        command.prepend_path(&venv.join("bin"));
+        command.set("VIRTUAL_ENV", venv.display().to_string());
+        command.set("FORESIGHT_SITE", site.display().to_string());
+        // Test ids that are made from sets must come out the same in every state.
+        command.env.entry("PYTHONHASHSEED".into()).or_insert_with(|| "0".into());
+        Ok(())
+    }
+}
+
+impl Venv<'_> {
+    /// Writes what an editable install would: a path file, metadata and console scripts.
+    fn write_site(&self, site: &Path, tree: &Path, tree_inside: &Path) -> Result<()> {
+        let scripts = site.join("bin");
+        fs::create_dir_all(&scripts)?;
+        let roots = self.project.search_path().into_iter();
+        let paths: String = roots
+            .filter(|root| folder_within(tree, Path::new(root)).is_some())
+            .map(|root| format!("{}\n", tree_inside.join(root).display()))
+            .collect();
+        fs::write(site.join("checkout.pth"), paths)?;
+        if let Some(name) = self.project.dist_info() {
+            fs::create_dir_all(site.join(&name))?;
+            fs::write(site.join(&name).join("METADATA"), self.project.metadata())?;
+            fs::write(site.join(&name).join("entry_points.txt"), &self.project.entry_points)?;
+        }
+        for (name, script) in self.project.scripts() {
+            fs::write(scripts.join(&name), script)?;
+            fs::set_permissions(scripts.join(&name), fs::Permissions::from_mode(0o755))?;
+        }
+        Ok(())
+    }
+}

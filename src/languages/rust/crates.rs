@@ -1,0 +1,335 @@
+//! Rust: a toolchain, and the crates that the commit's manifests ask for, compiled once.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process;
+
+use anyhow::{Result, anyhow, ensure};
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+
+use super::TOOL;
+use crate::engine::digest;
+use crate::engine::pipeline::operator::Context;
+use crate::git::commit::Commit;
+use crate::git::paths::{file_name, parent};
+use crate::languages::environment::Locked;
+use crate::languages::environment::download::{Attempt, Downloader, is_inner_path};
+use crate::languages::environment::search::Search;
+use crate::languages::environment::toolchain::Toolchain;
+use crate::languages::environment::{Environment, Inferred, Installed, Request};
+use crate::languages::{Ecosystem, layout};
+use crate::sandbox::files::{
+    Scratch, is_folder, lock, open_regular, read_text, remove, scratch, write_within,
+};
+use crate::sandbox::{Command, Network, Sandbox};
+
+const HOME: &str = "/opt/foresight/cargo";
+const VENDORED: &str = "/opt/foresight/crates";
+const TARGET: &str = "/opt/foresight/target";
+const MANIFEST: &str = "Cargo.toml";
+const LOCK: &str = "Cargo.lock";
+const SETTINGS: [&str; 2] = [".cargo/config.toml", ".cargo/config"];
+
+/// The path is relative to the folder above Cargo's home.
+const USE_VENDORED: &str =
+    "[source.crates-io]\nreplace-with = 'foresight'\n[source.foresight]\ndirectory = 'vendor'\n";
+
+/// From here on, Cargo reads the index over HTTP and not by cloning it.
+const OLDEST: u32 = 70;
+
+/// Beyond the shallowest of them, manifests are input to tests.
+const MAX_MANIFESTS: usize = 400;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cargo {
+    pub series: u32,
+    /// The manifests and Cargo's settings. All states get these, so a patch cannot swap a target.
+    files: BTreeMap<String, String>,
+    pub lock: String,
+}
+
+/// Where the versions of the crates come from.
+enum Versions {
+    Locked,
+    AsOf(NaiveDate),
+    Newest,
+}
+
+pub fn infer(request: &Request) -> Result<Inferred> {
+    let mut search = Search::new(request)?;
+    if !search.commit.has(MANIFEST) {
+        search.tried.push(format!("there is no {MANIFEST} at the root"));
+        return Ok(search.finish());
+    }
+    // Old code compiles with a new Rust, and only a new Cargo can resolve as of a day.
+    let installed = || Some(TOOL.installed(request.context).first()?.series);
+    let series = search.chosen_series(&TOOL)?.or_else(|| installed().filter(|s| *s >= OLDEST));
+    let series = series.unwrap_or_else(|| series_on(search.commit.date()).max(OLDEST));
+    let toolchain = TOOL.require(series, request.context)?;
+
+    let has_lock = search.commit.has(LOCK) && search.custom.as_of.is_none();
+    let day = search.custom.as_of.unwrap_or(search.commit.date());
+    let recipes = has_lock.then_some(Versions::Locked).into_iter();
+    let files = cargo_files(&search.commit);
+    for versions in recipes.chain([Versions::AsOf(day), Versions::Newest]) {
+        let (name, script) = match versions {
+            Versions::Locked => ("the lock file".to_owned(), "cargo fetch".to_owned()),
+            Versions::AsOf(day) => (
+                format!("crates as of {day}"),
+                format!(
+                    "RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options \
+                     --publish-time {day}T23:59:59Z && cargo fetch"
+                ),
+            ),
+            Versions::Newest => {
+                ("today's crates".to_owned(), "cargo generate-lockfile && cargo fetch".to_owned())
+            }
+        };
+        let lock = matches!(versions, Versions::Locked).then(|| search.commit.read(LOCK));
+        let cargo = Cargo { series, files: files.clone(), lock: lock.unwrap_or_default() };
+        let tree = cargo.skeleton(&search.downloader)?;
+        let locked = fetch(&script, tree.path(), &toolchain, &search.downloader)?;
+        let installed = locked.map(|lock| Ecosystem::Cargo(Cargo { lock, ..cargo }));
+        let is_test = |path: &str| path.ends_with(".rs") && file_name(parent(path)) == "tests";
+        search.attempt(format!("{toolchain}, {name}"), installed, None, is_test)?;
+        // A file that is left over needs a feature or a nightly, more often than other versions.
+        if search.has_tests() {
+            break;
+        }
+    }
+    Ok(search.finish())
+}
+
+/// Rust has a release every six weeks; 1.70 is that of 1 June 2023.
+fn series_on(day: NaiveDate) -> u32 {
+    let since = day - NaiveDate::from_ymd_opt(2023, 6, 1).unwrap_or_default();
+    OLDEST + u32::try_from(since.num_weeks() / 6).unwrap_or_default()
+}
+
+fn cargo_files(commit: &Commit) -> BTreeMap<String, String> {
+    let mut paths: Vec<&str> = commit.paths().filter(|path| is_cargo_file(path)).collect();
+    paths.sort_by_key(|path| path.matches('/').count());
+    paths.into_iter().take(MAX_MANIFESTS).map(|path| (path.into(), commit.read(path))).collect()
+}
+
+fn is_cargo_file(path: &str) -> bool {
+    is_inner_path(path) && file_name(path) == MANIFEST || SETTINGS.contains(&path)
+}
+
+/// A manifest less some tables and some keys of its package: Cargo refuses one that names a
+/// missing file.
+fn without(manifest: &str, tables: &[&str], keys: &[&str]) -> String {
+    let Ok(whole) = manifest.parse::<toml::Table>() else { return manifest.to_owned() };
+    let mut rest = whole.clone();
+    rest.retain(|name, _| !tables.contains(&name));
+    if let Some(package) = rest.get_mut("package").and_then(toml::Value::as_table_mut) {
+        package.retain(|name, _| !keys.contains(&name));
+    }
+    if rest == whole { manifest.to_owned() } else { rest.to_string() }
+}
+
+/// Runs a script that downloads into the repository's Cargo home, and gives the lock it leaves.
+fn fetch(
+    script: &str,
+    tree: &Path,
+    toolchain: &Toolchain,
+    downloader: &Downloader,
+) -> Result<Attempt<String>> {
+    let home = downloader.folder.join("cargo");
+    fs::create_dir_all(&home)?;
+    let mut command = downloader.command(script, tree, toolchain);
+    command.writable(&home, HOME);
+    command.set("CARGO_HOME", downloader.sandbox.inside(&home, HOME).display().to_string());
+    command.set("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback");
+    // Unlike Cargo's own, this git can be told to refuse at once.
+    command.set("CARGO_NET_GIT_FETCH_WITH_CLI", "true");
+    if let Some(bundle) = command.env.get("SSL_CERT_FILE").cloned() {
+        command.set("CARGO_HTTP_CAINFO", bundle);
+    }
+    Ok(downloader.run(&command)?.and_then(|()| {
+        let lock = open_regular(&tree.join(LOCK));
+        lock.and_then(|file| read_text(file, 8 << 20)).ok_or("Cargo wrote no lock".into())
+    }))
+}
+
+impl Locked for Cargo {
+    fn check(&self) -> Result<(), String> {
+        match self.files.keys().find(|path| !is_cargo_file(path)) {
+            Some(path) => Err(format!("`{path}` is not one of Cargo's files")),
+            None => Ok(()),
+        }
+    }
+
+    fn provide(
+        &self,
+        environment: &Environment,
+        sandbox: &Sandbox,
+        context: &Context,
+    ) -> Result<Box<dyn Installed + '_>> {
+        let downloader = &Downloader::new(&environment.repo, sandbox, context)?;
+        let toolchain = TOOL.require(self.series, downloader.context)?;
+        let vendored = downloader.folder.join("crates").join(digest(&self.lock));
+        let name = digest(&(self, &environment.variables));
+        let compiled = downloader.folder.join("targets").join(name);
+        let crates = Crates { cargo: self, toolchain, vendored, compiled };
+        let _installing = lock(&crates.vendored.with_extension("lock"))?;
+        if !is_folder(&crates.vendored) {
+            crates.vendor(downloader)?;
+        }
+        if !is_folder(&crates.compiled) {
+            crates.compile_dependencies(environment, downloader)?;
+        }
+        Ok(Box::new(crates))
+    }
+
+    fn interpreter(&self) -> String {
+        TOOL.name(self.series)
+    }
+
+    fn lock(&self) -> String {
+        self.lock.clone()
+    }
+
+    fn install_cmd(&self) -> String {
+        let lock = shlex::try_quote(&self.lock).unwrap_or_default();
+        format!("printf %s {lock} > {LOCK} && cargo fetch")
+    }
+}
+
+impl Cargo {
+    /// Gives a state's tree the environment's manifests and settings.
+    pub fn impose(&self, tree: &Path) -> Result<()> {
+        remove(&tree.join(".cargo"));
+        fs::create_dir(tree.join(".cargo"))?;
+        for (path, text) in self.files.iter().filter(|(path, _)| !layout::is_test_side(path)) {
+            write_within(tree, path, &without(text, &["example", "bench"], &[]))?;
+        }
+        Ok(())
+    }
+
+    /// The workspace with empty libraries in place of its code.
+    fn skeleton(&self, downloader: &Downloader) -> Result<Scratch> {
+        let tree = scratch(downloader.context)?;
+        for (path, text) in self.files.iter().filter(|(path, _)| file_name(path) == MANIFEST) {
+            let targets = ["lib", "bin", "test", "example", "bench"];
+            let text = without(text, &targets, &["build", "links", "default-run"]);
+            let sources = tree.path().join(parent(path)).join("src");
+            fs::create_dir_all(&sources)?;
+            fs::write(sources.join("lib.rs"), "")?;
+            fs::write(tree.path().join(path), text)?;
+        }
+        if !self.lock.is_empty() {
+            fs::write(tree.path().join(LOCK), &self.lock)?;
+        }
+        Ok(tree)
+    }
+}
+
+pub(super) struct Crates<'a> {
+    cargo: &'a Cargo,
+    toolchain: Toolchain,
+    /// The locked crates, and a Cargo home that names them. The repository's own home would show
+    /// an agent what later commits have downloaded.
+    vendored: PathBuf,
+    /// A target folder with the dependencies alone, of which each state gets a copy.
+    compiled: PathBuf,
+}
+
+impl Crates<'_> {
+    fn vendor(&self, downloader: &Downloader) -> Result<()> {
+        let tree = self.cargo.skeleton(downloader)?;
+        let partial = tree.path().join(".foresight");
+        fs::create_dir_all(partial.join("vendor"))?;
+        fs::create_dir_all(partial.join("home"))?;
+        fs::write(partial.join("home/config.toml"), USE_VENDORED)?;
+        fetch("cargo vendor .foresight/vendor", tree.path(), &self.toolchain, downloader)?
+            .map_err(|why| anyhow!("the locked crates could not be downloaded: {why}"))?;
+        // Cargo removes the folder if there is nothing to put in it.
+        fs::create_dir_all(partial.join("vendor"))?;
+        Ok(fs::rename(partial, &self.vendored)?)
+    }
+
+    /// Only saves time: what does not compile here fails again in each state, and is reported there.
+    fn compile_dependencies(
+        &self,
+        environment: &Environment,
+        downloader: &Downloader,
+    ) -> Result<()> {
+        let tree = self.cargo.skeleton(downloader)?;
+        let partial = self.compiled.with_extension("partial");
+        remove(&partial);
+        fs::create_dir_all(&partial)?;
+        let run = |script: &str| {
+            let mut command = downloader.command(script, tree.path(), &self.toolchain);
+            command.network = Network::Loopback;
+            command.env.extend(environment.variables.clone());
+            self.configure(downloader.sandbox, &partial, &mut command);
+            downloader.run(&command)
+        };
+        let _ = run("cargo test --no-run --workspace");
+        // Cargo goes by file times, and might take the empty libraries for a state's own.
+        let lock: toml::Table = self.cargo.lock.parse().unwrap_or_default();
+        let packages = lock.get("package").and_then(toml::Value::as_array).into_iter().flatten();
+        let own = packages.filter(|package| package.get("source").is_none());
+        let names = own.filter_map(|package| package.get("name")?.as_str());
+        let options = shlex::try_join(names.flat_map(|name| ["--package", name]))?;
+        if run(&format!("cargo clean {options}"))?.is_err() {
+            remove(&partial);
+        }
+        fs::create_dir_all(&partial)?;
+        Ok(fs::rename(partial, &self.compiled)?)
+    }
+
+    fn configure(&self, sandbox: &Sandbox, target: &Path, command: &mut Command) {
+        command.read_only(&self.vendored, VENDORED);
+        command.writable(target, TARGET);
+        let home = sandbox.inside(&self.vendored, VENDORED).join("home");
+        command.set("CARGO_HOME", home.display().to_string());
+        command.set("CARGO_TARGET_DIR", sandbox.inside(target, TARGET).display().to_string());
+        for (name, value) in [
+            ("CARGO_NET_OFFLINE", "true"),
+            ("CARGO_INCREMENTAL", "0"),
+            ("CARGO_PROFILE_DEV_DEBUG", "0"),
+            ("CARGO_PROFILE_TEST_DEBUG", "0"),
+            // `#![deny(warnings)]` was written for an older compiler. This adds to a project's flags.
+            ("CARGO_BUILD_RUSTFLAGS", "--cap-lints=warn"),
+        ] {
+            command.env.entry(name.into()).or_insert_with(|| value.into());
+        }
+    }
+}
+
+impl Installed for Crates<'_> {
+    fn activate(
+        &self,
+        sandbox: &Sandbox,
+        tree: &Path,
+        scratch: &Path,
+        command: &mut Command,
+    ) -> Result<()> {
+        write_within(tree, LOCK, &self.cargo.lock)?;
+        // Compiling runs build scripts, which a patch can edit, so states share nothing writable.
+        let target = scratch.join("target");
+        remove(&target);
+        let copied =
+            process::Command::new("cp").arg("-a").args([&self.compiled, &target]).output()?;
+        ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr).trim());
+        self.toolchain.mount(command);
+        self.configure(sandbox, &target, command);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_series_is_the_last_released() {
+        let on = |day: &str| super::series_on(day.parse().unwrap());
+        assert_eq!(
+            ["2018-01-01", "2023-07-12", "2023-07-13", "2025-02-20"].map(on),
+            [70, 70, 71, 85]
+        );
+    }
+}

@@ -1,0 +1,5 @@
+//! Plain types that the rest of the benchmark shares.
+
+pub mod instance;
+pub mod report;
+pub mod state;
