@@ -57,14 +57,12 @@ fn it_opens_whole_and_its_exported_rows_become_a_release() {
 fn no_question_that_it_has_paid_for_is_asked_again() {
     let (workspace, server) = (old_workspace(), Scripted::start(|call| answer(&judge(call))));
     let paid: Vec<String> = serde_json::from_str(&workspace.read("questions.json")).unwrap();
-    // With the rubrics that it had, most questions are the same.
-    std::fs::create_dir(workspace.path("pipelines")).unwrap();
-    std::fs::rename(workspace.path("rubrics"), workspace.path("pipelines/rubrics")).unwrap();
-    std::fs::remove_file(workspace.path("pipelines/rubrics/fairness.md")).unwrap();
     workspace.ok(["run", "--model", "first", "--model", "second", "--set", &server.setting()]);
     for call in server.take_calls() {
-        assert!(!paid.iter().any(|prompt| prompt == call.prompt()), "{}", call.prompt());
+        let is_repeated = paid.iter().any(|prompt| prompt == call.prompt());
+        // The rubric has new verdicts, or the chain is new to the demo.
+        let is_new = !call.asks_for("eligibility") || !call.prompt().contains("Top 10 Tips");
+        assert!(!is_repeated && is_new, "{}", call.prompt());
     }
-    let reused = "SELECT rows_reused FROM stage_runs WHERE stage = 'eligibility' ORDER BY run_id DESC LIMIT 1";
-    assert!(workspace.value(reused).as_u64() > Some(5));
+    assert_eq!(workspace.value("SELECT eligibility_judge FROM judged WHERE instance_id = 'tidbits__2-9'"), "first");
 }
