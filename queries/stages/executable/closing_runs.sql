@@ -19,7 +19,7 @@ WITH wanted AS (
     OR state = {{ s.name }} AND tests_from = {{ tests }} AND {{ condition | safe }}
     {%- endfor %}{% endfor %})
 )
-{{ m.jobs(
-  environment="CASE WHEN " ~ m.state_has("overlaid") ~ " THEN pr1_environment ELSE " ~ m.column_of("tests", "_environment") ~ " END",
-  tests_from="tests_from", form="overlay_form", attempt="attempt", port=m.column_of("patch", ""),
-) }}
+{% set environment -%}
+CASE WHEN {{ m.state_has("overlaid") }} THEN pr1_environment ELSE {{ m.column_of("tests", "_environment") }} END
+{%- endset %}
+{{ m.jobs(environment=environment, tests_from="tests_from", form="overlay_form", attempt="attempt", port=m.column_of("patch", "")) }}

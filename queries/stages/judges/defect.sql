@@ -7,5 +7,5 @@ JOIN pr1_material pr1 ON pr1.instance_id = s.instance_id
 JOIN pr2_material pr2 ON pr2.instance_id = s.instance_id
 JOIN pr2_statements pr2s ON pr2s.instance_id = s.instance_id
 JOIN executable e ON e.instance_id = s.instance_id
-WHERE s.kept AND pr2s.text_owed IS NULL
+WHERE s.kept AND pr2s.text_pending IS NULL
 ORDER BY s.instance_id

@@ -14,6 +14,6 @@ JOIN pr1_material pr1 ON pr1.instance_id = s.instance_id
 JOIN pr2_material pr2 ON pr2.instance_id = s.instance_id
 JOIN fair_sets f ON f.instance_id = s.instance_id
 LEFT JOIN corrections k ON k.instance_id = s.instance_id AND k.verdict = 'pr1_code'
-WHERE s.text_owed IS NULL AND (s.repaired OR s.review_owed IS NULL OR k.value IS NOT NULL)
+WHERE s.text_pending IS NULL AND (s.repaired OR s.review_pending IS NULL OR k.value IS NOT NULL)
   AND {{ m.has_model(models, position) }}
 ORDER BY s.instance_id

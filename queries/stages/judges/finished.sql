@@ -15,8 +15,8 @@ SELECT
     ELSE {{ rereview | safe }}.{{ verdict | identifier }}
   END AS {{ verdict | identifier }},
   {% endfor %}
-  coalesce({{ m.unanswered(draft) }}, {{ m.unanswered(repair) }}) AS text_owed,
-  coalesce({{ m.unanswered(review) }}, {{ m.unanswered(rereview) }}) AS review_owed
+  coalesce({{ m.unanswered(draft) }}, {{ m.unanswered(repair) }}) AS text_pending,
+  coalesce({{ m.unanswered(review) }}, {{ m.unanswered(rereview) }}) AS review_pending
 FROM {{ (pr ~ "_text") | identifier }} t
 {% for stage in [draft, review, repair, rereview] %}
 LEFT JOIN {{ stage | safe }} ON {{ stage | safe }}.instance_id = t.instance_id

@@ -165,7 +165,7 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
 }
 
 #[test]
-fn a_verdict_that_is_owed_passes_no_gate() {
+fn a_verdict_that_is_pending_passes_no_gate() {
     let server = Scripted::start(|call| {
         let spoilt = call.asks_for("eligibility") && call.prompt().contains("Top 10")
             || call.asks_for("attribution") && call.prompt().contains("test_boundary")
