@@ -17,9 +17,15 @@ use crate::engine::sql::{Session, template};
 use crate::engine::store::Snapshot;
 use crate::grade::demo;
 
-/// The store remembers repositories, corrections and ports in tables of their own.
-const FOR_ONE_RUN: [&str; 5] =
-    ["params.only", "params.repos", "repositories.forget", "params.corrections", "params.ports"];
+/// Requests to do something once, and what the store remembers in tables of their own.
+const FOR_ONE_RUN: [&str; 6] = [
+    "params.only",
+    "params.refetch",
+    "repositories.forget",
+    "params.repos",
+    "params.corrections",
+    "params.ports",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use git2::{Oid, Repository};
 use super::files::Files;
 use super::patch;
 
-/// A patch that [`build`](crate::funnel::validate::tree::build) and `git apply` both take, whatever bytes the files hold.
+/// A patch that our applier and `git apply` both take, whatever bytes the files hold.
 pub fn diff(repo: &Repository, old: Oid, new: Oid) -> Result<String> {
     let old = Files::of_commit(repo, &old.to_string())?;
     let new = Files::of_commit(repo, &new.to_string())?;

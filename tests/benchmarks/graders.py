@@ -111,7 +111,9 @@ def main() -> None:
                     and all(by_script.get(test, False) == passed for test, passed in of_pr1)
                 )
                 disagreements += not agree
-                print(f"{name} {kind}: x {result['x']}, y {result['y']}, {'agree' if agree else 'DISAGREE'}", flush=True)
+                print(
+                    f"{name} {kind}: x {result['x']}, y {result['y']}, {'agree' if agree else 'DISAGREE'}", flush=True
+                )
     sys.exit(disagreements > 0)
 
 

@@ -25,7 +25,9 @@ exec(load_lines.replace("OWNER/NAME", str(folder)), loaded)  # noqa: S102
 given_to_agents = []
 mini.process_instance = lambda instance, *_: given_to_agents.append(instance)
 for split in ("test", "verified"):
-    mini.app(["--subset", str(folder), "--split", split, "--output", "mini/out", "--model", "unused"], standalone_mode=False)
+    mini.app(
+        ["--subset", str(folder), "--split", split, "--output", "mini/out", "--model", "unused"], standalone_mode=False
+    )
 
 specs = [make_test_spec(row) for row in load_swebench_dataset(str(folder), "test")]
 count = "SELECT sum(json_array_length(FAIL_TO_PASS))::BIGINT FROM read_parquet(?)"

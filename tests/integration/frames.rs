@@ -9,10 +9,10 @@ fn every_table_of_any_snapshot_opens_as_a_frame() {
     let workspace = Workspace::with_demo();
     let sampled = workspace.value("SELECT count(*) FROM instances");
     workspace.ok(["store", "tag", "whole"]);
-    workspace.ok(["run", "--limit", "1"]);
+    workspace.ok(["run", "--set", "candidates.max_source_files=0"]);
     let left = workspace.value("SELECT count(*) FROM instances");
     assert_ne!(left, sampled);
-    let tables = workspace.sql("SHOW TABLES");
+    let tables = workspace.sql("SHOW ALL TABLES");
     let store = workspace.path("a=b [*]");
     std::fs::rename(workspace.path("data/store"), &store).unwrap();
 

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{Repo, Workspace, assert_contains};
+use crate::support::{Repo, Workspace, assert_contains, binary};
 
 const COMPUTED: &str = "SELECT stage FROM stage_runs \
     WHERE rows_computed > 0 AND run_id = (SELECT max(run_id) FROM stage_runs) ORDER BY stage";
@@ -115,8 +115,10 @@ fn new_commits_validate_only_their_chain_and_killed_runs_end_the_same() {
 
     let killed = Workspace::new();
     for (signal, after) in [(Signal::SIGKILL, 2), (Signal::SIGINT, for_one_chain)] {
-        let mut run =
-            killed.command().args(["run", &argument]).stderr(Stdio::null()).spawn().unwrap();
+        // A shell's background jobs inherit an ignored SIGINT.
+        let mut run = killed.program("env");
+        run.arg("--default-signal").arg(binary()).args(["run", &argument]);
+        let mut run = run.stderr(Stdio::null()).spawn().unwrap();
         while test_runs(&killed) < after {
             assert!(run.try_wait().unwrap().is_none(), "the run ended before it could be stopped");
             std::thread::sleep(Duration::from_millis(10));

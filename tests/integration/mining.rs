@@ -191,7 +191,8 @@ fn odd_commits_and_missing_blobs_lose_nothing_else() {
     let lost = repo.git(&["rev-parse", "HEAD:large.py"]);
     repo.commit("Fix (#2)", &[("a.py", "a = 2\n"), ("large.py", "large = 2\n")]);
     let [tree, parent] = ["HEAD^{tree}", "HEAD"].map(|name| repo.git(&["rev-parse", name]));
-    let header = format!("tree {tree}\nparent {parent}\nauthor  <> 1 +0000\ncommitter  <> x\n\n");
+    let people = "author  <> 1 +0000\ncommitter  <> x";
+    let header = format!("tree {tree}\nparent {parent}\n{people}\nencoding ISO-8859-1\n\n");
     let raw = workspace.write("commit", [header.as_bytes(), b"Caf\xe9 (#3)"].concat());
     let odd =
         repo.git(&["hash-object", "-w", "--literally", "-t", "commit", raw.to_str().unwrap()]);

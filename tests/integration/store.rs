@@ -63,7 +63,7 @@ fn gc_spares_tagged_snapshots_and_a_dry_run_spares_all() {
         &["00000002.json"],
     );
     assert_eq!(kept_at(&workspace, "2"), "{\"n\":2}\n");
-    assert_contains(&workspace.ok(["store", "gc", "--keep", "1"]).stderr, &["Removed 3 file(s)"]);
+    assert_contains(&workspace.ok(["store", "gc", "--keep", "1"]).stderr, &["Removed 4 file(s)"]);
     workspace.fails(["sql", "--snapshot", "2", "SELECT 1"]);
     assert_eq!(
         [kept_at(&workspace, "v1"), kept_at(&workspace, "3")],
@@ -76,7 +76,7 @@ fn gc_spares_tagged_snapshots_and_a_dry_run_spares_all() {
 fn diff_says_what_came_went_and_changed_and_why() {
     let workspace = three_snapshots();
     workspace.write("pipelines/default.toml", crate::engine::NUMBERS.replace("(1, 3)", "(2, 4)"));
-    workspace.ok(["run"]);
+    workspace.ok(["run", "--unset", "large.least"]);
     let why = "the SQL or settings of `large` changed; the SQL or settings of `numbers` changed";
     let expected = format!(
         "table,key,change,what,why\nlarge,n1,went,small,{why}\n\

@@ -80,10 +80,10 @@ fn editing_the_gate_reruns_no_test() {
 
 #[test]
 fn the_limit_takes_the_likeliest_chains() {
-    let workspace = Workspace::with_demo();
-    workspace.ok(["run", "--until", "executable", "--limit", "2"]);
+    let workspace = Workspace::new();
+    workspace.ok(["run", "--until", "chains", "--limit", "2"]);
     assert_eq!(
-        workspace.column("SELECT instance_id FROM executable WHERE reason IS DISTINCT FROM 'over_limit' ORDER BY 1"),
+        workspace.column("SELECT instance_id FROM chains WHERE reason IS DISTINCT FROM 'over_limit' ORDER BY 1"),
         workspace.column("SELECT * FROM (SELECT instance_id FROM judged WHERE kept ORDER BY score DESC, 1 LIMIT 2) ORDER BY 1"),
     );
 }

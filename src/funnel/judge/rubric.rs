@@ -118,7 +118,15 @@ impl Rubric {
             }
         }
         let hash = blake3::hash(lines[open..].join("\n").as_bytes()).to_hex()[..16].to_owned();
-        Ok(Self { path: path.to_owned(), hash, shape, variables, templates, if_cut, own_bytes: text.len() })
+        Ok(Self {
+            path: path.to_owned(),
+            hash,
+            shape,
+            variables,
+            templates,
+            if_cut,
+            own_bytes: text.len(),
+        })
     }
 
     /// The prompt for `row`, cut to about `tokens`.

@@ -14,11 +14,11 @@ fn the_demo_ends_with_scores_and_a_rerun_computes_nothing() {
     assert_contains(&output.stdout, &["demo-gold", "demo-empty", "demo-foresight", "gap"]);
     let latest = "SELECT sum(rows_computed) FROM stage_runs WHERE run_id = (SELECT max(run_id) FROM stage_runs)";
     assert_eq!(workspace.value(latest), 0);
-    assert_eq!(scored(&workspace, "demo-gold"), ["graded 100 0"; 5]);
+    assert_eq!(scored(&workspace, "demo-gold"), ["graded 100 0"; 6]);
     // The empty patch counts in the mean, and earns the one regression.
-    let means = "SELECT concat_ws(' ', avg(x), avg(y), avg(y_do_nothing)) FROM results WHERE run = 'demo-empty'";
-    assert_eq!(workspace.value(means), "0.0 20.0 20.0");
-    assert_eq!(workspace.value("SELECT avg(y) FROM results WHERE run = 'demo-foresight'"), 80.0);
+    let means = "SELECT concat_ws(' ', sum(x), sum(y), sum(y_do_nothing), count(y)) FROM results WHERE run = 'demo-empty'";
+    assert_eq!(workspace.value(means), "0.0 100.0 100.0 6");
+    assert_eq!(workspace.value("SELECT avg(y) FROM results WHERE run = 'demo-foresight'"), 100.0);
 }
 
 #[test]
@@ -29,8 +29,8 @@ fn results_follow_the_patch_and_not_the_name_of_the_run() {
         workspace.ok(["eval", "--run", run, "--predictions", "p.json"]).stderr
     };
     let stderr = eval("a", format!("\u{feff}\r\n{}\r\n\r\n", prediction(SLUGS, &slugify(GOLD))));
-    assert_contains(&stderr, &["4 prediction(s) are missing"]);
-    let mut expected = ["missing 0 0"; 5];
+    assert_contains(&stderr, &["5 prediction(s) are missing"]);
+    let mut expected = ["missing 0 0"; 6];
     let at = workspace.value(&format!(
         "SELECT count(*) FROM instances WHERE in_sample AND instance_id < '{SLUGS}'"
     ));
@@ -60,7 +60,8 @@ fn results_follow_the_patch_and_not_the_name_of_the_run() {
     );
     let compared = workspace.ok(["compare", "b", "a", "--format", "json"]).stdout;
     let compared: Value = serde_json::from_str(&compared).unwrap();
-    assert_eq!([&compared[1]["metric"], &compared[1]["difference"]], [&json!("y"), &json!(20.0)]);
+    assert_eq!(compared[1]["metric"], "y");
+    assert!((compared[1]["difference"].as_f64().unwrap() - 100.0 / 6.0).abs() < 1e-6);
 }
 
 #[test]

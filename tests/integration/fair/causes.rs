@@ -82,6 +82,6 @@ fn a_suspect_with_little_weight_is_validated_if_the_tests_point_to_it() {
         project.workspace.value("SELECT reason FROM executable WHERE instance_id = 'lib__1-3'"),
         "unlikely_cause"
     );
-    project.run(&["--limit=2"]);
+    project.run(&["--limit=2", "--unset=params.locate_causes"]);
     assert_eq!([project.fate("1-3"), project.fate("2-3")], ["sampled", "older_bug"]);
 }

@@ -271,7 +271,7 @@ fn later_runs_ask_only_for_news_and_need_no_token() {
     assert!(fixture.server.requests().is_empty());
     assert_eq!(fixture.project.lines("SELECT DISTINCT pr_comments FROM threads"), ["null"]);
 
-    succeed(&mut fixture.run(&[]));
+    succeed(&mut fixture.run(&["params.github=true"]));
     let first = everything();
     fixture.server.requests();
     succeed(&mut fixture.run(&[]));
@@ -294,6 +294,8 @@ fn later_runs_ask_only_for_news_and_need_no_token() {
     succeed(&mut fixture.run(&["params.refetch=true"]));
     assert!(fixture.asked("Thread", "number").contains(&json!(11)));
     assert_eq!(everything(), updated);
+    succeed(&mut fixture.run(&[]));
+    assert!(fixture.asked("Thread", "number").is_empty());
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn a_script_project_is_built_and_graded_with_its_packages(site: &Site) {
     let start = [("package.json", &*manifest.to_string()), ("built.js", "stale\n")];
     let steps = [
         ("Start", "false", "positive", 2, 1),
-        ("Fix negative numbers (#1)", "n <= 0", "negative", -2, -1),
+        ("Let sign give minus one for negative numbers (#1)", "n <= 0", "negative", -2, -1),
         ("Fix zero, broken by #1 (#2)", "n < 0", "zero", 0, 1),
     ];
     let mut tests = "const assert = require('assert'), { it } = require('node:test');\n\

@@ -160,8 +160,9 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     assert!(rest.iter().all(|call| call.prompt().contains("spaced_units")));
     assert_contains(&by_fix(&workspace, "labels", verdict), &["11:verified"]);
 
-    workspace.ok(["run", "--model", "first", "--set", &setting, "--only", "tidbits__1-8"]);
-    assert_eq!(by_fix(&workspace, "labels", verdict), "8:needs_two_fairness_judges");
+    workspace.ok(["run", "--model", "first", "--set", &setting]);
+    let reasons = workspace.column("SELECT DISTINCT verified_reason FROM labels");
+    assert_eq!(reasons, ["needs_two_fairness_judges"]);
 }
 
 #[test]
@@ -173,13 +174,20 @@ fn a_verdict_that_is_pending_passes_no_gate() {
             || call.model() == "second" && call.prompt().contains("ignoring capital letters");
         answer(&if spoilt { json!({}) } else { judge(call) })
     });
-    let (workspace, setting) = (Workspace::with_demo(), server.setting());
+    let (workspace, setting) = (Workspace::new(), server.setting());
     workspace.ok(run_with(&setting, &["--until", "judged", "--set", "params.budget.calls=0"]));
     assert_eq!(workspace.column("SELECT DISTINCT reason FROM judged"), ["eligibility_pending"]);
 
     workspace.ok(run_with(
         &setting,
-        &["--until", "judged", "--limit", "1", "--set", "shortlist.per_place=2"],
+        &[
+            "--until",
+            "judged",
+            "--limit",
+            "1",
+            "--set=shortlist.per_place=2",
+            "--unset=params.budget.calls",
+        ],
     ));
     assert_eq!(workspace.value("SELECT count(*) FROM eligibility"), 2);
     assert_eq!(
@@ -187,6 +195,7 @@ fn a_verdict_that_is_pending_passes_no_gate() {
         0
     );
 
+    let workspace = Workspace::with_demo();
     workspace.ok(run_with(&setting, &[]));
     assert_contains(
         &by_fix(&workspace, "judged", "reason"),
@@ -215,10 +224,14 @@ fn a_leak_that_a_judge_quotes_is_deleted_and_the_rest_judged_again() {
         answer(&verdicts)
     });
     let (workspace, setting) = (Workspace::with_demo(), server.setting());
-    workspace.ok(run_with(&setting, &["--only", "tidbits__1-8", "--only", "tidbits__1-11"]));
+    workspace.ok(run_with(&setting, &[]));
     let verdict = "concat(fairness, '/', split_part(problem_statement, chr(10), 1))";
     assert_eq!(
-        by_fix(&workspace, "statement", verdict),
+        by_fix(
+            &workspace,
+            "(SELECT * FROM statement WHERE instance_id IN ('tidbits__1-8', 'tidbits__1-11'))",
+            verdict
+        ),
         "8:clean/Read durations. 11:leaks_anticipation/Read durations."
     );
     let shown = |call: &Call| call.asks_for("fairness") && call.prompt().contains("\nproven\n");
@@ -248,7 +261,7 @@ fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
             "chains.pr2_head_sha\n  -> changes.title, in rows looked up by it",
         ],
     );
-    let talk = "SELECT instance_id, description, patch, test_patch, pr_comments AS issue FROM pr1_material JOIN threads USING (instance_id)";
+    let talk = "SELECT instance_id, description, patch, test_patch, '' AS interface, pr_comments AS issue FROM pr1_material JOIN threads USING (instance_id)";
     assert_contains(
         &workspace.fails(["plan", "--set", &format!("pr1_draft.input={talk}")]),
         &["threads.pr_comments"],

@@ -89,7 +89,7 @@ fn a_plan_spends_nothing_and_a_budget_stops_where_the_next_run_goes_on() {
     workspace.ok(with(&[&setting, "params.budget.tokens=500"]));
     assert_eq!(server.take_calls().len(), 0);
 
-    let capped = with(&[&setting, "params.budget.calls=2"]);
+    let capped = with(&[&setting, "params.budget={calls=2}"]);
     assert_contains(&workspace.ok(&capped).stderr, &["the budget is spent"]);
     assert_eq!(server.take_calls().len(), 2);
     assert_eq!(
@@ -129,6 +129,7 @@ fn a_key_goes_only_to_its_own_endpoint_and_is_never_written() {
     run(&[&url, "params.budget.calls=1", "params.endpoints.small.output=json_object"]);
     run(&[
         &url,
+        "params.budget.calls=2",
         "params.endpoints.small.key_env=OTHER_KEY",
         "params.endpoints.small.output=prompt",
     ]);

@@ -28,13 +28,13 @@ fn the_real_clients_read_both_configs() {
     workspace.ok(["export", "out"]);
     assert_contains(
         &workspace.read("out/README.md"),
-        &["**Synthetic.**", "| chains | 5 |", "| chains | 1 |"],
+        &["**Synthetic.**", "| chains | 6 |", "| chains | 1 |"],
     );
 
     let seen = answer(client(&workspace, "read_export.py").arg("out"));
     let (test, verified) =
         (seen["splits"]["test"].as_array().unwrap(), &seen["splits"]["verified"]);
-    assert_eq!((test.len(), verified.as_array().unwrap().len()), (5, 1));
+    assert_eq!((test.len(), verified.as_array().unwrap().len()), (6, 1));
     for column in CARD.split_whitespace() {
         assert!(test[0].get(column).is_some() && verified[0].get(column).is_some(), "{column}");
     }
@@ -99,9 +99,9 @@ fn a_row_that_stops_being_gradeable_stays_with_its_reason() {
     let expected = json!({
         "instance_id": "tidbits__2-9", "gradeable": false, "excluded": true, "exclusion_reason": "too_easy", "has_patch": true,
     });
-    assert_eq!((rows.len(), excluded), (5, vec![&expected]));
-    assert_contains(&workspace.read("out/README.md"), &["| gradeable | 4 |", "| too_easy | 1 |"]);
-    assert_eq!(workspace.value("SELECT count(*) FROM instances WHERE in_sample"), 4);
+    assert_eq!((rows.len(), excluded), (6, vec![&expected]));
+    assert_contains(&workspace.read("out/README.md"), &["| gradeable | 5 |", "| too_easy | 1 |"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM instances WHERE in_sample"), 5);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_chain_of_an_earlier_split_is_reused_with_its_published_statement() {
         "image": "registry.example/tidbits:v1", "gradeable": true, "severity": "major", "quality": "weak",
         "eligibility_judge": null, "has_comment": true,
     });
-    assert_eq!((rows.len(), reused), (4, vec![&expected]));
+    assert_eq!((rows.len(), reused), (5, vec![&expected]));
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn audits_block_empty_sets_and_leaks() {
 #[test]
 fn audits_block_duplicates_and_patches_that_do_not_apply() {
     let workspace = Workspace::with_demo();
-    let damage = "WITH rows AS (SELECT * REPLACE (['test'] AS splits, true AS gradeable) FROM mined_instances)
+    let damage = "WITH rows AS (SELECT *, ['test'] AS splits FROM mined_instances)
         SELECT * FROM rows WHERE instance_id = 'tidbits__1-8'
         UNION ALL SELECT * FROM rows WHERE instance_id = 'tidbits__1-8'
         UNION ALL SELECT * REPLACE (replace(anticipation_patch, concat(chr(10), ' '), concat(chr(10), ' x')) AS anticipation_patch)

@@ -101,7 +101,7 @@ fn harbor_loads_tasks_that_have_a_main_reward_no_network_and_no_way_to_force_a_p
 #[test]
 fn a_task_installs_and_runs_its_tests_as_validation_did() {
     let tests = "import os, time, lib\n\ndef test_aborts(): os.abort()\n\ndef test_fails(): assert False\n\n\
-        def test_hangs(): time.sleep(600)\n\ndef test_old(): assert len(bytearray(5 << 30)) > 0\n";
+        def test_hangs(): time.sleep(600)\n\ndef test_old(): assert len(bytes(5 << 30)) > 0\n";
     let with_sign = format!("{tests}\ndef test_sign(): assert lib.sign(-2) == -1\n");
     let start = [
         (

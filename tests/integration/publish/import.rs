@@ -15,7 +15,7 @@ fn an_export_comes_back_as_the_same_rows_and_scores() {
     origin.ok(["export", "out"]);
     copy.ok(["import", origin.path("out").to_str().unwrap()]);
     copy.ok(["eval", "--run", "gold", "--predictions", "gold"]);
-    assert_eq!(gold_scores(&copy, "gold").len(), 5);
+    assert_eq!(gold_scores(&copy, "gold").len(), 6);
     assert_eq!(gold_scores(&copy, "gold"), gold_scores(&origin, "demo-gold"));
 
     copy.ok(["export", "out"]);

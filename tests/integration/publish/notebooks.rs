@@ -14,6 +14,6 @@ fn every_notebook_runs_on_the_demo_and_draws() {
         assert!(outputs["plots"].as_u64() >= Some(1), "{name} drew nothing");
     }
     assert_contains(seen["headline"]["text"].as_str().unwrap(), &["15 figures agree with the SQL"]);
-    let sampled = format!("5 of {} candidates", workspace.value("SELECT count(*) FROM candidates"));
+    let sampled = format!("6 of {} candidates", workspace.value("SELECT count(*) FROM candidates"));
     assert_contains(seen["funnel"]["text"].as_str().unwrap(), &[&sampled]);
 }

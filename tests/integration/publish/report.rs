@@ -22,13 +22,13 @@ fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
     assert_contains(text(&seen, "header"), &["synthetic history"]);
     assert_contains(
         text(&seen, "funnel"),
-        &["executable", "6 of 7 kept", "pr2_not_fail_to_pass 1"],
+        &["executable", "11 of 12 kept", "pr2_not_fail_to_pass 1"],
     );
     assert_contains(text(&seen, "leaderboard"), &["demo-gold", "100.0 ["]);
-    assert_contains(text(&seen, "strata"), &["attainability\tproven\t4\t3"]);
+    assert_contains(text(&seen, "strata"), &["attainability\tproven\t6\t5"]);
     assert_eq!(
         (&seen["points"], &seen["listed"], &seen["found"]),
-        (&json!(3), &json!(7), &json!(["tidbits__2-9"]))
+        (&json!(3), &json!(12), &json!(["tidbits__2-9"]))
     );
 
     let chain =

@@ -56,7 +56,7 @@ fn results() -> Vec<Value> {
     let result = |(run, number, attempt, x, y): (&str, usize, usize, Option<f64>, Option<f64>)| {
         let resolved = x.or(y).map(|share| share == 100.0);
         json!({
-            "run": run, "model": "made-up", "mode": if run == "told" { "direct" } else { "anticipate" },
+            "run": run, "start": "pr1-base", "model": "made-up", "mode": if run == "told" { "direct" } else { "anticipate" },
             "instance_id": row(number, json!({}))["instance_id"], "pr1": number.to_string(), "attempt": attempt,
             "x": x, "y": y, "gap": x.zip(y).map(|(x, y)| x - y), "y_attainable": y, "y_do_nothing": 0.0,
             "resolved": resolved, "anticipated": resolved.map(|resolved| resolved && y == Some(100.0)),

@@ -64,5 +64,8 @@ fn no_question_that_it_has_paid_for_is_asked_again() {
         let is_new = !call.asks_for("eligibility") || !call.prompt().contains("Top 10 Tips");
         assert!(!is_repeated && is_new, "{}", call.prompt());
     }
-    assert_eq!(workspace.value("SELECT eligibility_judge FROM judged WHERE instance_id = 'tidbits__2-9'"), "first");
+    assert_eq!(
+        workspace.value("SELECT eligibility_judge FROM judged WHERE instance_id = 'tidbits__2-9'"),
+        "first"
+    );
 }

@@ -65,7 +65,7 @@ fn doctor_says_what_is_there_and_how_to_get_the_rest() {
     let workspace = Workspace::new();
     let report = workspace.ok(["doctor"]).stdout;
     assert_contains(&report, &["ok       git ", "ok       sandbox ", "ok       node "]);
-    assert_contains(&report, &["ok       cargo       rustc 1."]);
+    assert_contains(&report, &["ok       rustc       rustc 1."]);
     let bare = output(workspace.command().arg("doctor").env("PATH", workspace.path("none")));
     assert_contains(&bare.stdout, &["missing  git ", "apt install git", "apt install bubblewrap"]);
     assert_contains(&report, &["ok       podman ", "ok       apptainer "]);
