@@ -24,7 +24,8 @@ counted AS (
 mended AS (
   SELECT o.instance_id, array_agg(DISTINCT {{ m.gist("o.message") }}) AS errors
   FROM {{ m.outcomes("(SELECT * FROM state_runs WHERE state = 'pr1_base' AND attempt_number = 1)") }} o
-  JOIN counted t ON t.instance_id = o.instance_id AND t.test_id = o.test_id AND t.test_set = 'FAIL_TO_PASS'
+  JOIN (SELECT instance_id, unnest("FAIL_TO_PASS") AS test_id FROM executable) t
+    ON t.instance_id = o.instance_id AND t.test_id = o.test_id
   WHERE regexp_like(o.message, '^[\w.]*(Error|Exception): \S') AND NOT regexp_like(o.message, '^\w*Assertion|^Error: expect')
   GROUP BY o.instance_id
 ),
