@@ -1,6 +1,7 @@
 {# Shared by the stages of pipelines/parts/executable.toml. docs/validation.md defines the terms. #}
 
-{# Every state. Its tree is the commit `source`, given the tests and runner configuration of `restore`
+{# Every state, in the report's order. Its
+   tree is the commit `source`, given the tests and runner configuration of `restore`
    as a graded patch is, with `patch` applied, and with PR2's tests on top if it is `overlaid`. It runs
    the `tests` of a change in that change's environment, or in PR1's if overlaid. A chain is lost if a
    state that `decides` gives no outcomes. closing_runs.sql runs each state that has `closing`, for the
@@ -9,9 +10,6 @@
   {"name": "pr1_base_own", "source": "pr1_base", "tests": "pr1", "decides": true},
   {"name": "pr1_base", "source": "pr1_base", "restore": "pr1_head", "tests": "pr1", "decides": true, "repeated": true},
   {"name": "pr1_head", "source": "pr1_head", "tests": "pr1", "decides": true, "repeated": true},
-  {"name": "pr2_base_own", "source": "pr2_base", "tests": "pr2", "decides": true},
-  {"name": "pr2_base", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
-  {"name": "pr2_head", "source": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
   {"name": "before_pr1", "source": "pr1_base", "restore": "pr1_head", "tests": "pr2", "overlaid": true,
    "closing": [["pr2", "true"]]},
   {"name": "held_out", "source": "pr1_head", "tests": "pr2", "overlaid": true, "decides": true, "repeated": true},
@@ -19,11 +17,19 @@
    "closing": [["pr1", "attained > 0"]]},
   {"name": "reworded", "source": "pr1_head", "patch": "reworded_patch", "tests": "pr2", "overlaid": true,
    "closing": [["pr1", "reworded_patch IS NOT NULL"], ["pr2", "reworded_patch IS NOT NULL"]]},
+  {"name": "pr2_base_own", "source": "pr2_base", "tests": "pr2", "decides": true},
+  {"name": "pr2_base", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
+  {"name": "pr2_head", "source": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
 ] %}
 
 {# Whether the row's `state` has the attribute `key`. #}
 {% macro state_has(key) -%}
 state IN ({% for s in STATES if key in s %}{{ s.name }}{% if not loop.last %}, {% endif %}{% endfor %})
+{%- endmacro %}
+
+{# Where `state` stands in STATES. #}
+{% macro place_of(state) -%}
+CASE {{ state | safe }} {% for s in STATES %}WHEN {{ s.name }} THEN {{ loop.index }} {% endfor %}END
 {%- endmacro %}
 
 {# The column that the row's `state` names in its attribute `key`, with `suffix` added. #}

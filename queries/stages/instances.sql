@@ -99,7 +99,14 @@ judged_again AS (
     ),
     c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for
   FROM chosen c
-  LEFT JOIN (SELECT instance_id, min(reason) AS reason FROM excluded_instances GROUP BY 1) x ON x.instance_id = c.instance_id
+  LEFT JOIN (
+    SELECT instance_id, min(reason) AS reason
+    FROM (
+      SELECT instance_id, reason FROM excluded_instances
+      UNION ALL SELECT instance_id, reason FROM rejections WHERE instance_id IN (SELECT instance_id FROM imported_instances)
+    )
+    GROUP BY 1
+  ) x ON x.instance_id = c.instance_id
   -- Images of other commits or environments are not this row's.
   LEFT JOIN instance_images built ON built.instance_id = c.instance_id AND built.base_commit = c.base_commit
     AND built.pr1_environment = c.pr1_environment AND coalesce(built.pr2_environment, '') = coalesce(c.pr2_environment, '')

@@ -5,6 +5,7 @@ use tracing::info;
 
 use super::Global;
 use super::terminal::print;
+use crate::engine::error::{suggest, usage};
 use crate::engine::pipeline::spec::Spec;
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
@@ -34,10 +35,22 @@ pub struct Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
     let releases = release::list(&store.latest()?)?;
+    let is_release = |name: &String| releases.iter().any(|listing| listing.name == *name);
     let tags = store.tags()?;
-    let is_release = |name: &String| {
-        !tags.contains_key(name) && releases.iter().any(|listing| listing.name == *name)
-    };
+    for name in args.old.iter().chain(&args.new) {
+        match tags.get(name) {
+            Some(number) if is_release(name) => {
+                info!(
+                    "`{name}` is taken as the release. The tag of that name is snapshot {number}."
+                );
+            }
+            None if !releases.is_empty() && !is_release(name) && name.parse::<u64>().is_err() => {
+                let known = releases.iter().map(|listing| &listing.name).chain(tags.keys());
+                return Err(usage(format!("no release or tag `{name}`"), suggest(name, known)));
+            }
+            _ => {}
+        }
+    }
     let is_of_releases = args.old.iter().chain(&args.new).all(is_release);
     if let Some(old) = args.old.as_ref().filter(|_| is_of_releases && args.tables.is_empty()) {
         return of_instances(&store, old, args);

@@ -18,6 +18,7 @@ use crate::engine::text::printable;
 use crate::grade::agent::Agent;
 use crate::grade::split::{self, Split};
 use crate::grade::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
+use crate::release::Release;
 use crate::release::import::Checker;
 
 #[derive(clap::Args)]
@@ -131,9 +132,10 @@ impl Grading {
     ) -> Result<T> {
         let (options, registry) = (global.run_options(&self.workers)?, super::registry());
         let release = self.frozen.open(&global.store()?)?;
+        let project = release.as_ref().map_or(Ok(Project::current()), Release::project)?;
         let ready = |transaction: &mut Transaction| {
             let mut grader = Grader::new(
-                Project::current(),
+                project,
                 &registry,
                 options,
                 agent,

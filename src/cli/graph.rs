@@ -5,10 +5,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde_json::json;
 
 use crate::engine::error::{suggest, usage};
 use crate::engine::pipeline::Pipeline;
 use crate::engine::pipeline::map::{Map, Node};
+use crate::engine::sql::{Session, template};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,12 +32,22 @@ enum Format {
 
 pub fn execute(args: &Args) -> Result<()> {
     let (project, spec) = super::load_pipeline(args.pipeline.as_deref())?;
-    let map = Map::of_pipeline(&Pipeline::build(project, &spec, &super::registry())?);
+    let mut map = Map::of_pipeline(&Pipeline::build(project.clone(), &spec, &super::registry())?);
+    let mut views = project.list("queries/views").into_iter();
+    if let Some(table) = &args.table
+        && let Some(path) = views.find(|path| *path == format!("queries/views/{table}.sql"))
+    {
+        let reads = Session::new().tables_read(&template::load(&project, &path, &json!({}))?)?;
+        map.0.push(Node { table: table.clone(), group: table.clone(), reads });
+    }
     let mut shown: Vec<(String, &Node)> =
         map.0.iter().map(|node| (node.group.clone(), node)).collect();
     if let Some(table) = &args.table {
         let Some(own) = map.0.iter().find(|node| node.table == *table) else {
-            let hint = suggest(table, map.0.iter().map(|node| &node.table));
+            let hint = match crate::grade::ledger::TABLES.iter().any(|(name, _)| name == table) {
+                true => "`eval` makes it; `--pipeline pipelines/eval.toml` draws how".to_owned(),
+                false => suggest(table, map.0.iter().map(|node| &node.table)),
+            };
             return Err(usage(format!("the pipeline makes no table `{table}`"), hint));
         };
         let [upstream, downstream] = map.around(table);

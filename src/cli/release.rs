@@ -23,7 +23,10 @@ pub struct Args {
     /// Leave this instance out of this release and those that follow
     #[arg(long, value_name = "INSTANCE_ID", requires = "name")]
     drop: Vec<String>,
-    /// Take the present sample alone, and keep nothing of the last release
+    /// Follow this release, and not the newest, which may be a trial export
+    #[arg(long, value_name = "RELEASE", requires = "name")]
+    after: Option<String>,
+    /// Take the present sample alone, dropped rows too, and keep nothing of the last release
     #[arg(long, requires = "name")]
     fresh: bool,
 }
@@ -42,8 +45,12 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         return print(&Session::over(&now)?.query(&Query::new("releases", query))?, Format::Table);
     };
     let mut transaction = store.begin()?;
-    let request =
-        Request { condition: args.condition.as_deref(), drop: &args.drop, fresh: args.fresh };
+    let request = Request {
+        condition: args.condition.as_deref(),
+        drop: &args.drop,
+        fresh: args.fresh,
+        after: args.after.as_deref(),
+    };
     let mut draft = Draft::of(&project, &store, transaction.snapshot(), &request)?;
     draft.audit(&project)?;
     let news = news(&draft);

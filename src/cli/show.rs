@@ -351,8 +351,7 @@ impl Chain<'_> {
 
 fn title(name: &str, job: &Value) -> String {
     let notes = [
-        (["transplant", "reworded"].contains(&name) && job["tests_from"] == "pr1")
-            .then(|| "PR1's tests".to_owned()),
+        (!name.starts_with("pr1_") && job["tests_from"] == "pr1").then(|| "PR1's tests".to_owned()),
         (job["form"] == "hunks").then(|| "hunks".to_owned()),
         job["attempt_number"]
             .as_i64()

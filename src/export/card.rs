@@ -43,11 +43,13 @@ pub fn write(
     let columns: Vec<_> = (columns.iter().map(Field::name))
         .map(|name| json!({"name": name, "meaning": dictionary.meaning("instances", name)}))
         .collect();
-    let changes =
-        match selection.snapshot.has(changes::TABLE) && selection.release.previous.is_some() {
-            true => Some(selection.query("queries/export/changes.sql", &json!({}))?),
-            false => None,
-        };
+    let lineage = crate::release::lineage(&selection.snapshot, &selection.release.name)?;
+    let changes = match selection.snapshot.has(changes::TABLE)
+        && selection.release.previous.is_some()
+    {
+        true => Some(selection.query("queries/export/changes.sql", &json!({"lineage": lineage}))?),
+        false => None,
+    };
     let changes = changes.filter(|table| !table.is_empty()).as_ref().map(markdown).transpose()?;
     let reasons = "SELECT DISTINCT exclusion_reason FROM instances WHERE excluded ORDER BY 1";
     let reasons =

@@ -39,7 +39,8 @@ pub fn write(selection: &Selection, dir: &Path) -> Result<usize> {
     };
     let left_out = listed(unfit.iter().map(line));
     if rows.is_empty() {
-        let hint = "`foresight import --check` readies imported rows";
+        let hint =
+            "`foresight import --check` readies imported rows as a new release; export that one";
         return Err(problem(format!("no instance can be a Harbor task{left_out}"), hint));
     } else if !unfit.is_empty() {
         warn!("{} instance(s) are left out:{left_out}", unfit.len());

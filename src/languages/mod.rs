@@ -99,6 +99,11 @@ pub struct Conventions {
     pub names: &'static [(&'static str, &'static [&'static str])],
     /// Files that mark a project's root.
     pub manifests: &'static [&'static str],
+    /// Where a published package is named: OSV's ecosystem, a manifest, and a pattern whose first
+    /// group is the name, or none for JSON. The first to match counts.
+    pub package_names: &'static [(&'static str, &'static str, &'static str)],
+    /// The programs of its environments, less any version in their names.
+    pub programs: &'static [&'static str],
     /// Whether a nested folder called `test` or `testing` can be a shipped package.
     pub ships_test_folders: bool,
     /// Files that steer a runner, which a patch may not change. One that ends in `*` is a prefix.

@@ -47,11 +47,13 @@ pub fn between(old: &BTreeMap<String, Row>, new: &BTreeMap<String, Row>) -> Vec<
                     false => ("changed", columns, None),
                 }
             }
-            (None, Some(new)) => (
-                "came",
-                Vec::new(),
-                Some(if new["imported"] == true { "imported" } else { "sampled" }),
-            ),
+            (None, Some(new)) => {
+                let why = match new["exclusion_reason"].as_str() {
+                    _ if new["imported"] == true => "imported",
+                    reason => reason.unwrap_or("sampled"),
+                };
+                ("came", Vec::new(), Some(why))
+            }
             (_, None) => ("went", Vec::new(), None),
         };
         let (instance_id, why) = (id.clone(), why.map(str::to_owned));

@@ -5,16 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
+use tracing::warn;
 
 use super::changes::{self, Change};
 use super::recorded::{self, IMAGES, OWNER};
 use super::{Listing, Release, audit, free_name};
 use crate::engine::error::{problem, suggest, usage};
+use crate::engine::pipeline::settings::Remembered;
 use crate::engine::project::Project;
 use crate::engine::sql::{Query, Session, template};
 use crate::engine::store::{Snapshot, Store, Transaction, diff};
 use crate::engine::table::{Row, Table, text_of};
 use crate::model::instance::{self, by_id};
+
+const MOST_EDITS_NAMED: usize = 4;
 
 #[derive(Default)]
 pub struct Request<'a> {
@@ -23,6 +27,8 @@ pub struct Request<'a> {
     pub drop: &'a [String],
     /// Keeps no row for having been in the last release.
     pub fresh: bool,
+    /// The release to follow, in place of the newest.
+    pub after: Option<&'a str>,
 }
 
 pub struct Draft {
@@ -40,12 +46,16 @@ struct Standing {
     instance_id: String,
     taken_from: Option<String>,
     reason: Option<String>,
+    is_held: bool,
 }
 
 impl Draft {
     pub fn of(project: &Project, store: &Store, now: &Snapshot, request: &Request) -> Result<Self> {
         audit::check_finished(now)?;
-        let last = Release::last(store, now)?;
+        let last = match request.after {
+            Some(name) => Some(Release::open(store, name)?),
+            None => Release::last(store, now)?,
+        };
         let earlier = last.as_ref().map_or(Ok(Table::empty(instance::fields())), Release::rows)?;
         let mut session = Session::over(now)?;
         let condition = request.condition.unwrap_or("true");
@@ -66,15 +76,27 @@ impl Draft {
             last.iter().filter(|_| !request.fresh).flat_map(|last| &last.listing.dropped);
         let dropped: Vec<String> = kept_out.chain(request.drop).cloned().collect();
 
+        let mut as_released = Session::over(now)?;
+        as_released
+            .add_table("instances", &Table::from_rows(fields.clone(), &earlier.rows::<Row>()?)?)?;
+        let query = format!("SELECT instance_id FROM instances WHERE (\n{condition}\n)");
+        session.add_table("matching", &as_released.query(&Query::new("--where", query))?)?;
         session.add_table("present", &present)?;
         session.add_table("last_release", &earlier)?;
         let variables = json!({"tables": Vec::from_iter(now.tables.keys()), "dropped": dropped, "fresh": request.fresh});
         let images = by_id(&recorded::read_or_empty(now, IMAGES, recorded::image_fields())?)?;
         let (mut rows, mut taken, mut reasons) =
             (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
-        for Standing { instance_id: id, taken_from, reason } in
-            session.rows(&template::load(project, "queries/release/standing.sql", &variables)?)?
-        {
+        let standings: Vec<Standing> =
+            session.rows(&template::load(project, "queries/release/standing.sql", &variables)?)?;
+        let held = standings.iter().filter(|standing| standing.is_held).count();
+        if held > 0 {
+            warn!(
+                "{held} row(s) stay as a model judged them, since the last run had none. Edits and \
+                 corrected labels reach them after `foresight run --model`."
+            );
+        }
+        for Standing { instance_id: id, taken_from, reason, .. } in standings {
             match taken_from.as_deref() {
                 Some("present") => {
                     taken.insert(id.clone());
@@ -148,7 +170,15 @@ impl Draft {
 
 /// What has changed behind `instances` since `last` was made.
 fn edits_since(store: &Store, last: &Release, now: &Snapshot) -> Result<String> {
-    Ok(diff::why(&store.snapshot(last.listing.snapshot)?, now, "instances"))
+    let then = store.snapshot(last.listing.snapshot)?;
+    let settings = Remembered::of(now)?.differences(&Remembered::of(&then)?);
+    let mut edits: Vec<String> =
+        settings.iter().map(|name| format!("the setting `{name}` changed")).collect();
+    edits.extend(diff::why(&then, now, "instances"));
+    let more = edits.len().saturating_sub(MOST_EDITS_NAMED);
+    edits.truncate(MOST_EDITS_NAMED);
+    edits.extend((more > 0).then(|| format!("and {more} more")));
+    Ok(edits.join("; "))
 }
 
 /// A row of the last release, with the `reason` for which it is now excluded, and any images since.

@@ -203,6 +203,13 @@ pub fn list(snapshot: &Snapshot) -> Result<Vec<Listing>> {
     snapshot.rows(RELEASES)
 }
 
+/// The release `name`, the one that it follows, and so on.
+pub fn lineage(snapshot: &Snapshot, name: &str) -> Result<Vec<String>> {
+    let all = list(snapshot)?;
+    let previous = |name: &String| all.iter().find(|one| one.name == *name)?.previous.clone();
+    Ok(std::iter::successors(Some(name.to_owned()), previous).collect())
+}
+
 /// The first of `names` that no release has.
 fn free_name(snapshot: &Snapshot, mut names: impl Iterator<Item = String>) -> Result<String> {
     let taken = list(snapshot)?;

@@ -18,7 +18,6 @@ pub const IMPORTED: &str = "imported";
 pub const IMAGES: &str = "images";
 /// `imported`, with what checking its rows found.
 pub const CHECKED: &str = "checked_imports";
-const MINED: &str = "mined_instances";
 /// Owns the tables that no pipeline may drop.
 pub const OWNER: &str = "commands";
 
@@ -93,8 +92,12 @@ pub fn refresh_instances(project: &Project, transaction: &mut Transaction) -> Re
     for ((name, _), table) in Recorded.tables().into_iter().zip(Recorded.copies(&before)?) {
         transaction.put_with(name, &table, entry(name))?;
     }
-    if !before.has(MINED) {
-        transaction.put(MINED, OWNER, &Table::empty(columns::fields()))?;
+    let of_funnel = [
+        ("mined_instances", columns::fields()),
+        ("rejections", ["instance_id", "reason"].map(text).into()),
+    ];
+    for (name, fields) in of_funnel.into_iter().filter(|(name, _)| !before.has(name)) {
+        transaction.put(name, OWNER, &Table::empty(fields))?;
     }
 
     let snapshot = transaction.snapshot();

@@ -51,6 +51,7 @@ fn the_graph_has_every_table_under_one_of_the_five_stages() {
         &workspace.ok(["graph", "--format=mermaid"]).stdout,
         &["flowchart LR\n", "t_sample_frame --> t_sample\n"],
     );
+    assert_contains(&workspace.ok(["graph", "test"]).stdout, &["\n  sample ", "<- instances\n"]);
     assert_contains(&workspace.fails(["graph", "sampel"]), &["did you mean `sample`?"]);
 
     let (shown, all) = (workspace.column("SHOW TABLES"), workspace.column("SHOW ALL TABLES"));

@@ -1,5 +1,7 @@
 //! The flags that built a store, so that a run without them brings the same tables up to date.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
@@ -12,7 +14,7 @@ use crate::engine::table::column::text;
 
 const TABLE: &str = "settings";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Setting {
     pipeline: String,
     /// `STAGE.KEY`
@@ -25,6 +27,12 @@ pub struct Remembered(Vec<Setting>);
 impl Remembered {
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
         snapshot.rows(TABLE).map(Self)
+    }
+
+    /// The names of the settings that `other` lacks, adds or has another value for.
+    pub fn differences(&self, other: &Self) -> BTreeSet<String> {
+        let [ours, theirs] = [self, other].map(|settings| BTreeSet::from_iter(&settings.0));
+        ours.symmetric_difference(&theirs).map(|setting| setting.name.clone()).collect()
     }
 
     /// Gives `spec` these settings less those to `unset`, and then the new `assignments`. Of those it

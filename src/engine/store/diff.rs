@@ -33,7 +33,7 @@ pub fn between(
     if checksum(old) == checksum(new) {
         return Ok(Vec::new());
     }
-    let why = why(old, new, table);
+    let why = why(old, new, table).join("; ");
     let (before, after) = (keyed(old, table, keys)?, keyed(new, table, keys)?);
     let mut differences = Vec::new();
     for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
@@ -107,8 +107,8 @@ fn standing(rows: Option<&[Row]>) -> String {
 }
 
 /// Where the changes to `table` began.
-pub fn why(old: &Snapshot, new: &Snapshot, table: &str) -> String {
-    Vec::from_iter(causes(old, new, table, &mut BTreeSet::new())).join("; ")
+pub fn why(old: &Snapshot, new: &Snapshot, table: &str) -> Vec<String> {
+    Vec::from_iter(causes(old, new, table, &mut BTreeSet::new()))
 }
 
 /// Follows changed inputs back to where the change began.

@@ -201,7 +201,6 @@ function showList(most) {
 
 // One chain.
 
-const STATES = ["pr1_base_own", "pr1_base", "pr1_head", "before_pr1", "held_out", "transplant", "reworded", "pr2_base_own", "pr2_base", "pr2_head"];
 const VERDICTS = ["clarity_score", "pr1_code", "pr2_spec_code", "fairness", "severity", "impact", "reach", "failure_mode",
   "mechanism", "pr1_difficulty", "difficulty", "pr1_task_type", "attainability", "unfair_reason", "overlay_form", "provenance"];
 
@@ -222,7 +221,7 @@ function diff(title, text, isOpen) {
 
 function matrix(chain, change, title) {
   const tests = chain.tests.filter((test) => test.change === change);
-  const states = STATES.flatMap((name) => chain.states.filter((state) => state.change === change && state.state === name));
+  const states = chain.states.filter((state) => state.change === change);
   if (!tests.length && !states.length) return null;
   const cell = (state) => (test) => {
     if (state.status !== "ran") return test.test_id ? "–" : html("span", { class: "unpassed", title: state.detail ?? "" }, state.status);

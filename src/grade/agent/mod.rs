@@ -112,7 +112,7 @@ impl RunAgent {
             return Ok(Box::new(Self(None)));
         };
         let names = [Some(&agent.prompt), agent.self_review.then_some(&keys.review_prompt)];
-        let prompts = names.into_iter().flatten().map(|name| prompt(settings.project, name));
+        let prompts = names.into_iter().flatten().map(|name| prompt(name));
         Ok(Box::new(Self(Some(Launcher {
             prompts: prompts.collect::<Result<_>>()?,
             memory_mb: keys.memory_mb.get(),
@@ -129,10 +129,11 @@ impl RunAgent {
     }
 }
 
-fn prompt(project: &Project, name: &str) -> Result<String> {
+/// A prompt belongs to the agent, so it is the user's own even when a release is graded.
+fn prompt(name: &str) -> Result<String> {
     let is_path = name.contains(['/', '.']);
     let path = if is_path { name.to_owned() } else { format!("pipelines/prompts/{name}.md") };
-    let text = project.read(&path)?.replace("{{statement}}", PLACEHOLDER);
+    let text = Project::current().read(&path)?.replace("{{statement}}", PLACEHOLDER);
     if !text.contains(PLACEHOLDER) {
         let hint = format!("write {PLACEHOLDER} where the task belongs");
         return Err(usage(format!("{path}: the prompt has no place for the statement"), hint));

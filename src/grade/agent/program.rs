@@ -17,9 +17,6 @@ static PRELUDE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static INTERPRETER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(^|/)(sh|bash|zsh|node|perl|ruby|python[\d.]*)$").unwrap());
-/// The task's environment has these, and the user's would be the wrong ones.
-static OF_THE_TASK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^((python|pip)[\d.]*|pytest|npm|npx|go|cargo)$").unwrap());
 
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr", "/bin", "/sbin"];
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
@@ -73,7 +70,9 @@ impl Program {
 
     /// Shows the user's program `name`, unless the sandbox has one.
     fn add_named(&mut self, name: &str) -> Option<PathBuf> {
-        if OF_THE_TASK.is_match(name) {
+        // The task's environment has these, and the user's would be the wrong ones.
+        let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        if crate::languages::is_conventional(unversioned, |of| of.programs) {
             return None;
         }
         let in_system = which::which_in(name, Some("/usr/bin:/bin"), "/").ok();

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{Inferred, Override, Request};
 use crate::git::commit::Commit;
 use crate::git::paths::{file_name, parent};
+use crate::languages::is_conventional;
 
 const MAX_CHANGES: usize = 64;
 const MAX_VALUE_BYTES: usize = 1000;
@@ -18,17 +19,8 @@ const LOG_BYTES: u64 = 16 << 10;
 const MANIFEST_BYTES: usize = 6 << 10;
 const MAX_MANIFESTS: usize = 12;
 
-const MANIFESTS: &[&str] = &[
-    "Cargo.toml",
-    "conftest.py",
-    "go.mod",
-    "package.json",
-    "pyproject.toml",
-    "pytest.ini",
-    "setup.cfg",
-    "setup.py",
-    "tox.ini",
-];
+/// Shown beside each language's manifests.
+const PYTEST_SETTINGS: &[&str] = &["conftest.py", "pytest.ini", "setup.cfg", "tox.ini"];
 
 /// These would choose other programs than the environment's, or other tests than the chosen.
 const RESERVED_VARIABLES: &[&str] = &["HOME", "PATH", "PYTEST_ADDOPTS", "PYTHONHOME"];
@@ -102,9 +94,12 @@ pub fn evidence(request: &Request, log: &Path) -> Result<(String, String)> {
 
     let commit = Commit::open(request.clone, request.sha)?;
     let is_manifest = |path: &&str| {
+        let name = file_name(path);
         let is_list = path.contains("requirements") && path.ends_with(".txt");
         matches!(parent(path), "" | "requirements" | "test" | "tests")
-            && (is_list || MANIFESTS.contains(&file_name(path)))
+            && (is_list
+                || PYTEST_SETTINGS.contains(&name)
+                || is_conventional(name, |of| of.manifests))
     };
     let mut paths: Vec<&str> = commit.paths().filter(is_manifest).collect();
     paths.sort_by_key(|path| path.contains("requirements"));

@@ -18,6 +18,8 @@ use super::{Conventions, Language};
 const CONVENTIONS: Conventions = Conventions {
     names: &[("go", &["go"])],
     manifests: &["go.mod"],
+    package_names: &[("Go", "go.mod", r#"(?m)^module\s+"?([^\s"]+)"#)],
+    programs: &["go"],
     ships_test_folders: true,
     runner_configuration: &["go.work"],
     build_output: &[],

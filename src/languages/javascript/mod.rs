@@ -29,6 +29,8 @@ const CONVENTIONS: Conventions = Conventions {
         ("typescript", &["ts", "tsx", "mts", "cts"]),
     ],
     manifests: &["package.json"],
+    package_names: &[("npm", "package.json", "")],
+    programs: &["npm", "npx"],
     ships_test_folders: false,
     runner_configuration: &[
         ".npmrc",

@@ -36,6 +36,20 @@ use crate::git::paths::file_name;
 const CONVENTIONS: Conventions = Conventions {
     names: &[("python", &["py", "pyi", "pyx"])],
     manifests: &["pyproject.toml", "setup.py"],
+    package_names: &[
+        (
+            "PyPI",
+            "pyproject.toml",
+            r#"(?m)^\[(?:project|tool\.poetry)\].*\n(?:(?:[^\[\n].*)?\n)*?\s*name\s*=\s*["']([\w.-]+)"#,
+        ),
+        (
+            "PyPI",
+            "setup.cfg",
+            r"(?m)^\[metadata\].*\n(?:(?:[^\[\n].*)?\n)*?name\s*[=:]\s*([\w.-]+)",
+        ),
+        ("PyPI", "setup.py", r#"(?s)\bsetup\(.*?\bname\s*=\s*["']([\w.-]+)"#),
+    ],
+    programs: &["python", "pip", "pytest"],
     ships_test_folders: true,
     runner_configuration: &[
         "pytest.ini",

@@ -20,6 +20,12 @@ use crate::git::paths::{file_name, parent};
 const CONVENTIONS: Conventions = Conventions {
     names: &[("rust", &["rs"])],
     manifests: &["Cargo.toml"],
+    package_names: &[(
+        "crates.io",
+        "Cargo.toml",
+        r#"(?m)^\[package\].*\n(?:(?:[^\[\n].*)?\n)*?\s*name\s*=\s*["']([\w-]+)"#,
+    )],
+    programs: &["cargo"],
     ships_test_folders: false,
     runner_configuration: &[],
     build_output: &[".cargo"],

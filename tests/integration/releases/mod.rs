@@ -36,6 +36,18 @@ fn reword_the_slugs(workspace: &Workspace) {
     edit(workspace, "queries/stages/mined_instances.sql", "s.problem_statement,", &reworded);
 }
 
+fn reject_the_slugs(workspace: &Workspace) {
+    workspace.write("review.csv", format!("instance_id,verdict,value\n{SLUGS},eligibility,weak\n"));
+    workspace.ok(["run", "--set=params.corrections=review.csv"]);
+}
+
+fn excluded_in_export(workspace: &Workspace) -> Vec<Value> {
+    export(workspace, &[]);
+    workspace.column(
+        "SELECT instance_id || ' ' || exclusion_reason FROM 'out/data/test-00000-of-00001.parquet' WHERE excluded",
+    )
+}
+
 /// The `--repo` flag of a new repository with the one chain `NAME__1-2`.
 fn repository(workspace: &Workspace, name: &str) -> String {
     let repo = Repo::init(workspace.path(name));
@@ -74,13 +86,12 @@ fn a_plain_run_keeps_the_models_and_so_the_verified_split() {
     assert!(export(&workspace, &[]) == first && server.take_calls().is_empty());
 
     // Even without them, a judged row is not replaced by one that only the rules have read.
-    let verified =
-        "SELECT instance_id, problem_statement FROM 'out/verified/verified-00000-of-00001.parquet'";
-    let before = workspace.sql(verified);
     workspace.ok(["run", "--unset", "params.models"]);
     assert_eq!(workspace.value("SELECT count(*) FROM verified"), 0);
-    export(&workspace, &[]);
-    assert_eq!(workspace.sql(verified), before);
+    assert_contains(&workspace.ok(["export", "out"]).stderr, &["stay as a model judged them"]);
+    assert!(files(&workspace.path("out")) == first);
+    reject_the_slugs(&workspace);
+    assert_eq!(excluded_in_export(&workspace), [json!(format!("{SLUGS} weak"))]);
     assert_contains(&workspace.fails(["run", "--unset", "params.model"]), &["no such setting"]);
 }
 
@@ -114,6 +125,48 @@ fn published_rows_stay_until_their_removal_is_asked_for() {
     assert_contains(&changes, &["one__1-2,went,,,,dropped_on_request\ntwo__1-2,came,,,,sampled\n"]);
     assert_contains(&workspace.fails(["release", "v2"]), &["never changes"]);
     assert_contains(&workspace.fails(["export", "out", "--release=v3"]), &["no release `v3`"]);
+}
+
+#[test]
+fn a_reviewer_rejects_an_imported_copy_too() {
+    let workspace = Workspace::with_demo();
+    export(&workspace, &[]);
+    workspace.ok(["import", "out"]);
+    reject_the_slugs(&workspace);
+    assert_eq!(workspace.column("SELECT instance_id FROM test WHERE NOT in_sample"), [SLUGS]);
+    assert_eq!(excluded_in_export(&workspace), [json!(format!("{SLUGS} weak"))]);
+}
+
+#[test]
+fn a_release_can_pass_over_a_trial_export_and_change_only_some_rows() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["release", "v1"]);
+    workspace.ok(["run", "--set=params.fair=false"]);
+    export(&workspace, &[]);
+    assert_contains(&workspace.read("out/README.md"), &["the setting `params.fair` changed"]);
+    workspace.ok(["run", "--unset=params.fair"]);
+    workspace.ok(["release", "v2", "--after=v1"]);
+    export(&workspace, &["--release=v2"]);
+    assert!(!workspace.read("out/README.md").contains("export-1"));
+
+    reject_the_slugs(&workspace);
+    workspace.ok(["release", "v3", "--where=instance_id = 'tidbits__2-9'"]);
+    workspace.ok(["release", "v4"]);
+    workspace.ok(["store", "tag", "v3"]);
+    let diff = |old, new| workspace.ok(["diff", old, new, "--format=csv"]).stdout;
+    let header = "instance_id,change,column,old,new,why\n";
+    assert_eq!(diff("v1", "v3"), header);
+    assert_eq!(diff("v3", "v4"), format!("{header}{SLUGS},excluded,,,,weak\n"));
+    assert_contains(&workspace.fails(["diff", "v1", "v9"]), &["no release or tag `v9`"]);
+}
+
+#[test]
+fn a_release_is_scored_by_its_own_queries() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["release", "v1"]);
+    edit(&workspace, "queries/eval/results.sql", "100.0", "50.0");
+    workspace.ok(["eval", "--run=frozen", "--predictions=gold", "--release=v1", "--only", SLUGS]);
+    assert_eq!(scored(&workspace, "frozen"), ["graded 100 0"]);
 }
 
 #[test]

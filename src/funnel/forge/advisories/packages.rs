@@ -15,19 +15,6 @@ pub struct Package {
     pub name: String,
 }
 
-/// An ecosystem, one of its manifests, and where the name stands in that. The first to match counts.
-const MANIFESTS: [(&str, &str, &str); 5] = [
-    (
-        "PyPI",
-        "pyproject.toml",
-        r#"(?m)^\[(?:project|tool\.poetry)\].*\n(?:(?:[^\[\n].*)?\n)*?\s*name\s*=\s*["']([\w.-]+)"#,
-    ),
-    ("PyPI", "setup.cfg", r"(?m)^\[metadata\].*\n(?:(?:[^\[\n].*)?\n)*?name\s*[=:]\s*([\w.-]+)"),
-    ("PyPI", "setup.py", r#"(?s)\bsetup\(.*?\bname\s*=\s*["']([\w.-]+)"#),
-    ("npm", "package.json", ""),
-    ("Go", "go.mod", r#"(?m)^module\s+"?([^\s"]+)"#),
-];
-
 /// Those named by the manifests at the root of `tip`.
 pub fn declared(clone: &Repository, tip: Oid) -> Vec<Package> {
     let read = |path: &str| {
@@ -38,7 +25,8 @@ pub fn declared(clone: &Repository, tip: Oid) -> Vec<Package> {
 }
 
 fn from_manifests(read: impl Fn(&str) -> Option<String>) -> Vec<Package> {
-    let found = MANIFESTS.iter().filter_map(|&(ecosystem, path, pattern)| {
+    let manifests = crate::languages::ALL.iter().flat_map(|of| of.conventions().package_names);
+    let found = manifests.filter_map(|&(ecosystem, path, pattern)| {
         let text = crate::engine::text::normalise(&read(path)?);
         let name = if pattern.is_empty() {
             let manifest: serde_json::Value = serde_json::from_str(&text).ok()?;
@@ -66,6 +54,7 @@ mod tests {
             ("setup.py", "f(name='x')\nsetup(\n  author_name='y', name=\"d\")", Some("d")),
             ("package.json", r#"{"author": {"name": "x"}, "name": "@e/f"}"#, Some("@e/f")),
             ("package.json", r#"{"name": "root", "private": true}"#, None),
+            ("Cargo.toml", "[package]\nedition = '2021'\nname = \"h\"\n", Some("h")),
             ("go.mod", "// x\nmodule example.org/g/v2\n", Some("example.org/g/v2")),
         ] {
             let packages = from_manifests(|asked| (asked == path).then(|| text.to_owned()));

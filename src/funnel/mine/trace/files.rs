@@ -16,10 +16,11 @@ pub enum Role {
     Other,
 }
 
+/// History is traced in these too, though no runner can test them.
 #[rustfmt::skip]
 const OTHER_LANGUAGES: &[(Syntax, &[&str])] = &[
     (Syntax::Slash, &[
-        "js", "ts", "go", "jsx", "mjs", "cjs", "tsx", "mts", "cts", "vue", "svelte", "astro", "rs",
+        "vue", "svelte", "astro",
         "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "cu", "m", "mm", "cs", "java", "kt", "scala",
         "groovy", "swift", "dart", "php", "zig", "d", "v", "sv", "sol", "fs", "ml", "pas", "proto",
         "y", "g4", "pegjs", "lark", "html", "jinja", "j2", "tmpl", "tpl", "hbs", "css", "scss",
@@ -88,7 +89,10 @@ pub fn role(path: &str) -> Role {
 pub fn syntax(path: &str) -> Option<Syntax> {
     Some(match path.rsplit_once('.')?.1 {
         "py" | "pyi" | "pyx" | "pxd" => Syntax::Python,
-        extension => OTHER_LANGUAGES.iter().find(|(_, all)| all.contains(&extension))?.0,
+        extension => match OTHER_LANGUAGES.iter().find(|(_, all)| all.contains(&extension)) {
+            Some((syntax, _)) => *syntax,
+            None => crate::languages::of_path(path).map(|_| Syntax::Slash)?,
+        },
     })
 }
 
