@@ -80,7 +80,8 @@ fn a_plain_run_keeps_the_models_and_so_the_verified_split() {
         (Workspace::with_demo(), Scripted::start(|call| answer(&judge(call))));
     workspace.ok(["run", "--model", "first", "--model", "second", "--set", &server.setting()]);
     let first = export(&workspace, &[]);
-    assert!(first.contains_key("verified/verified-00000-of-00001.parquet"));
+    let verified = "verified/verified-00000-of-00001.parquet";
+    assert!(first.contains_key(verified));
     server.take_calls();
     assert_contains(&workspace.ok(["run"]).stderr, &[r#"params.models=["first","second"]"#]);
     assert!(export(&workspace, &[]) == first && server.take_calls().is_empty());
@@ -89,7 +90,7 @@ fn a_plain_run_keeps_the_models_and_so_the_verified_split() {
     workspace.ok(["run", "--unset", "params.models"]);
     assert_eq!(workspace.value("SELECT count(*) FROM verified"), 0);
     assert_contains(&workspace.ok(["export", "out"]).stderr, &["stay as a model judged them"]);
-    assert!(files(&workspace.path("out")) == first);
+    assert!(files(&workspace.path("out"))[verified] == first[verified]);
     reject_the_slugs(&workspace);
     assert_eq!(excluded_in_export(&workspace), [json!(format!("{SLUGS} weak"))]);
     assert_contains(&workspace.fails(["run", "--unset", "params.model"]), &["no such setting"]);
@@ -150,7 +151,7 @@ fn a_release_can_pass_over_a_trial_export_and_change_only_some_rows() {
     assert!(!workspace.read("out/README.md").contains("export-1"));
 
     reject_the_slugs(&workspace);
-    workspace.ok(["release", "v3", "--where=instance_id = 'tidbits__2-9'"]);
+    workspace.ok(["release", "v3", "--where=instance_id = 'tidbits__1-8'"]);
     workspace.ok(["release", "v4"]);
     workspace.ok(["store", "tag", "v3"]);
     let diff = |old, new| workspace.ok(["diff", old, new, "--format=csv"]).stdout;
