@@ -109,7 +109,7 @@ impl Input {
     fn mentions(&self, repo: &Repository, start: &Files, head: &Files) -> Result<Mentions> {
         let fixed = Files::of_commit(repo, &self.pr2_head_sha)?;
         let touched = Files::of_commit(repo, &self.pr2_base_sha)?.differences(&fixed);
-        let (early, late) = (Layout::of_both(start, head), Layout::of_both(&start, &fixed));
+        let (early, late) = (Layout::of_both(start, head), Layout::of_both(start, &fixed));
         let is_held_out = |path: &str| {
             let mut named = touched.iter().chain(&self.anticipation_test_files);
             late.is_test_side(path) && named.any(|other| other == path)
