@@ -8,7 +8,7 @@ wants_new_name AS (
 ),
 fact AS (
   SELECT
-    e.instance_id, c.forced, c.gap_days, c.reference, c.eligibility_judge, c.attribution_judge,
+    e.instance_id, c.forced, c.gap_days, c.reference, c.traced_share, c.eligibility_judge, c.attribution_judge,
     c.rule_eligibility AS eligibility, c.rule_attribution AS attribution,
     e.attainability, e.same_failure, e.held_out_collected,
     cardinality(f.regression_tests) > 0 AS is_regression, f.reason = 'older_bug' AS is_older,
@@ -35,6 +35,8 @@ finding AS (
       WHEN is_regression THEN 'A:PR1 broke that test'
       WHEN attainability = 'refuted' THEN 'C3:PR2''s fix does not mend PR1''s code'
       WHEN is_older THEN 'C1:the held-out tests fail just as they did before PR1'
+      WHEN traced_share < {{ least_share }} AND coalesce(reference, '') NOT IN ('regression', 'introduced', 'partial', 'followup')
+        THEN 'C3:other changes wrote much of what PR2 mends, and no test shows that PR1 broke it'
       WHEN attainability <> 'unknown' THEN NULL
       WHEN NOT held_out_collected THEN 'C3:the held-out tests cannot be collected at PR1''s head'
       WHEN NOT same_failure THEN 'C3:the held-out tests fail in another way at PR1''s head than before PR2'
