@@ -4,7 +4,8 @@
 
 Each instance is graded with no change, with PR1's patch and with the reference solution. The scripts run as a
 task's container would run them, in a checkout that `foresight task install` has set up. It adds a run and a release
-to the store, and ends with status 1 if the graders disagree.
+to the store, and ends with status 1 if the graders disagree. It makes the reference with `git apply`, so it cannot
+take a chain whose files were moved between the two changes.
 """
 
 from __future__ import annotations
