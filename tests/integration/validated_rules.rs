@@ -5,11 +5,12 @@ use serde_json::json;
 use crate::support::Workspace;
 
 /// The columns of the tables that the query reads, for a proven chain that the rules found clean.
-const CLEAN: [(&str, &str); 17] = [
+const CLEAN: [(&str, &str); 18] = [
     ("repo", "'o/a'"),
     ("kept", "true"),
     ("forced", "false"),
     ("gap_days", "10"),
+    ("traced_share", "1.0"),
     ("reference", "CAST(NULL AS VARCHAR)"),
     ("closes", "arrow_cast(make_array(), 'List(Int64)')"),
     ("rule_eligibility", "'clean'"),
