@@ -23,3 +23,8 @@ CASE
     THEN 'upkeep'
 END
 {% endmacro %}
+
+{# Whether a chain's `reference` shows that PR2 blames PR1 or follows it up. #}
+{% macro blames_pr1() -%}
+coalesce(reference IN ('regression', 'introduced', 'partial', 'followup'), false)
+{%- endmacro %}

@@ -1,8 +1,7 @@
 {# Shared by the stages of pipelines/parts/executable.toml. docs/validation.md defines the terms. #}
 
-{# Every state, in the report's order. Its
-   tree is the commit `source`, given the tests and runner configuration of `restore`
-   as a graded patch is, with `patch` applied, and with PR2's tests on top if it is `overlaid`. It runs
+{# Every state, in the report's order. Its tree is the commit `source`, given the tests and runner configuration of
+   `restore` as a graded patch is, with `patch` applied, and with PR2's tests on top if it is `overlaid`. It runs
    the `tests` of a change in that change's environment, or in PR1's if overlaid. A chain is lost if a
    state that `decides` gives no outcomes. closing_runs.sql runs each state that has `closing`, for the
    tests and under the condition given there, and repeats those that are `repeated`. #}

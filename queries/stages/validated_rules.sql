@@ -1,5 +1,6 @@
 -- The rules judge again, with what the tests showed. `reason` is set where the verdict should keep
 -- a chain out of the sample: a model's or a reviewer's verdict outranks it, and so does --only.
+{% import "queries/macros/intent.sql" as intent %}
 WITH
 -- A test that fails for want of a name asks for something new; it does not show something broken.
 wants_new_name AS (
@@ -35,7 +36,7 @@ finding AS (
       WHEN is_regression THEN 'A:PR1 broke that test'
       WHEN attainability = 'refuted' THEN 'C3:PR2''s fix does not mend PR1''s code'
       WHEN is_older THEN 'C1:the held-out tests fail just as they did before PR1'
-      WHEN traced_share < {{ least_share }} AND coalesce(reference, '') NOT IN ('regression', 'introduced', 'partial', 'followup')
+      WHEN traced_share < {{ least_share }} AND NOT {{ intent.blames_pr1() }}
         THEN 'C3:other changes wrote much of what PR2 mends, and no test shows that PR1 broke it'
       WHEN attainability <> 'unknown' THEN NULL
       WHEN NOT held_out_collected THEN 'C3:the held-out tests cannot be collected at PR1''s head'

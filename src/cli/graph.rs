@@ -33,9 +33,9 @@ enum Format {
 pub fn execute(args: &Args) -> Result<()> {
     let (project, spec) = super::load_pipeline(args.pipeline.as_deref())?;
     let mut map = Map::of_pipeline(&Pipeline::build(project.clone(), &spec, &super::registry())?);
-    let mut views = project.list("queries/views").into_iter();
     if let Some(table) = &args.table
-        && let Some(path) = views.find(|path| *path == format!("queries/views/{table}.sql"))
+        && let path = format!("queries/views/{table}.sql")
+        && project.has(&path)
     {
         let reads = Session::new().tables_read(&template::load(&project, &path, &json!({}))?)?;
         map.0.push(Node { table: table.clone(), group: table.clone(), reads });

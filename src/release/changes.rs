@@ -48,9 +48,9 @@ pub fn between(old: &BTreeMap<String, Row>, new: &BTreeMap<String, Row>) -> Vec<
                 }
             }
             (None, Some(new)) => {
-                let why = match new["exclusion_reason"].as_str() {
-                    _ if new["imported"] == true => "imported",
-                    reason => reason.unwrap_or("sampled"),
+                let why = match new["imported"] == true {
+                    true => "imported",
+                    false => new["exclusion_reason"].as_str().unwrap_or("sampled"),
                 };
                 ("came", Vec::new(), Some(why))
             }

@@ -1,12 +1,13 @@
 -- Each counted test of a gradeable chain with a reference solution, and why it is not fair to count
 -- it, if it is not. docs/fairness.md defines the reasons.
 {% import "queries/macros/states.sql" as m %}
+{% import "queries/macros/intent.sql" as intent %}
 WITH
 referenced AS (
   SELECT
     e.*, w.reworded_patch IS NOT NULL AS is_reworded, w.unstated_members,
     -- Tests cannot tell a fix that fell short from a change that passed an old fault by.
-    coalesce(c.reference IN ('regression', 'introduced', 'partial', 'followup'), false)
+    {{ intent.blames_pr1() }}
       OR coalesce(c.attribution = 'A' AND c.attribution_judge <> 'rules', false) AS is_blamed
   FROM executable e
   JOIN chains c ON c.instance_id = e.instance_id
