@@ -12,7 +12,7 @@ SELECT
   {% endfor -%}
   quality, eligibility_judge, attribution, attribution_judge, clarity_score, pr1_code, pr2_spec_code, fairness,
   impact, reach, failure_mode, mechanism, pr1_difficulty, difficulty, pr1_task_type, pr_comments, linked_issues,
-  fair, unfair_reason, removed_tests
+  fair, unfair_reason, removed_tests, FAIL_TO_PASS, PASS_TO_PASS, ANTICIPATION_FAIL_TO_PASS
 FROM {{ r.instances() }} i
 {% if "sample" in tables -%}
 LEFT JOIN (SELECT instance_id, reason FROM sample) m ON m.instance_id = i.instance_id
@@ -26,7 +26,10 @@ SELECT
   c.mining_evidence, e.pr1_base_sha, e.pr1_head_sha, e.pr2_base_sha, e.pr2_head_sha,
   {{ cut("pr1.patch") }} AS patch, {{ cut("pr1.test_patch") }} AS test_patch,
   {{ cut("pr2.patch") }} AS anticipation_patch, {{ cut("pr2.test_patch") }} AS anticipation_test_patch,
-  j.eligibility AS quality, j.eligibility_judge, j.attribution, j.attribution_judge
+  j.eligibility AS quality, j.eligibility_judge, j.attribution, j.attribution_judge,
+  {% for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] -%}
+  CASE WHEN e.gradeable THEN e.{{ set | identifier }} END AS {{ set | identifier }}{% if not loop.last %},{% endif %}
+  {% endfor %}
 FROM executable e
 JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id

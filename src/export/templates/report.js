@@ -1,4 +1,5 @@
 // Builds the report from the JSON beside it. Repository text only ever becomes a text node.
+// curation.js comes before this text, in the same script.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -175,6 +176,7 @@ function showDataset() {
 
 const STANDINGS = ["sampled", "not sampled", "excluded", "dropped"];
 const PAGE = 100;
+const addressOf = (chain) => `#${encodeURIComponent(chain.instance_id)}`;
 
 const chains = data.chains.map((values, position) => ({
   ...Object.fromEntries(data.columns.map((column, at) => [column, values[at]])),
@@ -182,12 +184,42 @@ const chains = data.chains.map((values, position) => ({
   words: values.filter(isKnown).join(" ").toLowerCase(),
 })).sort((a, b) => STANDINGS.indexOf(a.standing) - STANDINGS.indexOf(b.standing));
 
+/** The chains that passed the filters when those were last set. A new mark leaves its chain here, to step back to. */
+let found = chains;
+/** The chain that was opened last, from which a step is taken. */
+let opened = null;
+
+function matcher(query) {
+  const words = query.toLowerCase().split(/\s+/);
+  return (text) => words.every((word) => text.includes(word));
+}
+
+function filterList() {
+  const matches = matcher(byId("search").value);
+  found = withChosenMark(chains.filter((chain) => matches(chain.words)));
+  opened = null;
+  showList(PAGE);
+}
+
+/** The next of the found chains in a direction, also from a chain that is not one of them. */
+function neighbour(direction) {
+  const from = chains.indexOf(opened);
+  const beyond = new Set(direction > 0 ? chains.slice(from + 1) : chains.slice(0, Math.max(from, 0)));
+  return found.filter((chain) => beyond.has(chain)).at(direction > 0 ? 0 : -1);
+}
+
+async function step(direction) {
+  const listed = neighbour(direction) ?? (byId("chain").open ? null : opened);
+  if (!listed) return;
+  await showChain(listed);
+  history.replaceState(null, "", addressOf(listed));
+}
+
 function showList(most) {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const found = chains.filter((chain) => words.every((word) => chain.words.includes(word)));
   byId("count").textContent = `${grouped(found.length)} of ${grouped(chains.length)}`;
   byId("list").replaceChildren(table(found.slice(0, most), {
-    chain: (chain) => html("a", { href: `#${encodeURIComponent(chain.instance_id)}` }, chain.instance_id),
+    chain: (chain) => html("a", { href: addressOf(chain) }, chain.instance_id),
+    mark: markCell,
     PR1: (chain) => chain.title?.slice(0, 110),
     standing: (chain) => [html("span", { class: "whole" }, chain.standing), chain.reason ? faint(` ${chain.reason.slice(0, 60)}`) : null],
     attainability: "attainability",
@@ -195,6 +227,7 @@ function showList(most) {
     "found by": "mining_category",
     days: "gap_days",
   }));
+  showMarks();
   byId("more").hidden = found.length <= most;
   byId("more").onclick = () => showList(most + 5 * PAGE);
 }
@@ -258,34 +291,41 @@ function discussion(chain) {
   return html("details", {}, html("summary", {}, `Discussion: ${comments.length} comments, ${issues.length} issues`), comments, issues);
 }
 
-async function showChain() {
+async function showChain(listed) {
   const dialog = byId("chain");
-  const listed = chains.find((chain) => `#${encodeURIComponent(chain.instance_id)}` === location.hash);
   if (!listed) return dialog.close();
   const chain = await unpack(listed.position);
+  opened = listed;
+  const curation = curate(chain);
   const close = html("button", { type: "button" }, "Close");
   close.onclick = () => dialog.close();
   const commit = (sha) => link(sha && chain.repo_url && `${chain.repo_url.replace(/\.git$/, "")}/commit/${sha}`, sha?.slice(0, 10) ?? "?");
-  const statement = (title, text) => (text ? [html("h3", {}, title), prose(text)] : null);
   dialog.replaceChildren(html("div", {},
-    html("h2", {}, chain.instance_id, close),
+    html("div", { class: "top" }, html("h2", {}, chain.instance_id, close), curation.controls),
     note(`${chain.repo} · ${chain.standing}${chain.reason ? ` (${chain.reason}${meaningOf(chain.reason)})` : ""} · PR1 `, commit(chain.pr1_head_sha), " · PR2 ", commit(chain.pr2_head_sha)),
-    statement("The task: PR1", chain.problem_statement ?? chain.title),
-    statement("What it missed: PR2", chain.pr2_problem_statement),
+    curation.statements,
     matrix(chain, "pr1", "PR1's tests, for X"),
     matrix(chain, "pr2", "PR2's tests, for Y"),
     chain.removed_tests?.length ? [html("h3", {}, chain.fair ? "Removed tests" : "Unfair tests"), wholeTable(chain.removed_tests)] : null,
+    curation.tests, curation.corrections,
     chain.scores.length ? [html("h3", {}, "Scores"), wholeTable(chain.scores)] : null,
     html("h3", {}, "Verdicts"), verdicts(chain),
     diff("PR1's patch", chain.patch, true), diff("PR1's test patch", chain.test_patch, false),
     diff("PR2's patch", chain.anticipation_patch, true), diff("PR2's test patch", chain.anticipation_test_patch, false),
     discussion(chain)));
   if (!dialog.open) dialog.showModal();
+  // Not its first button, so that Space and the arrows scroll.
+  dialog.focus();
   dialog.scrollTop = 0;
 }
 
-byId("search").oninput = () => showList(PAGE);
+function followAddress() {
+  const listed = chains.find((chain) => addressOf(chain) === location.hash);
+  inTurn(() => showChain(listed));
+}
+
+startCuration();
+byId("search").oninput = byId("marked").onchange = filterList;
 byId("chain").onclose = () => byId("chain").open || history.replaceState(null, "", location.href.split("#")[0]);
-window.onhashchange = showChain;
-for (const show of [showAbout, showFunnel, showChart, showLeaderboard, showStrata, showDataset, showGraph, showChain]) show();
-showList(PAGE);
+window.onhashchange = followAddress;
+for (const show of [showAbout, showFunnel, showChart, showLeaderboard, showStrata, showDataset, showGraph, filterList, followAddress]) show();

@@ -68,3 +68,79 @@ fn repository_text_stays_text_and_thousands_of_chains_are_drawn_a_page_at_a_time
     assert_eq!((text(&seen, "title"), &seen["images"]), ("Foresight report", &json!(0)));
     assert_eq!(seen["links"], json!(["https://forge.example/3"]));
 }
+
+/// Takes `steps` in a new report and saves `corrections.csv`. Gives what the steps read.
+fn curate(workspace: &Workspace, steps: Value) -> Value {
+    workspace.ok(["report", "-o", "report.html"]);
+    let mut command = client(workspace, "curate_report.py");
+    let seen = answer(command.args(["report.html", "corrections.csv"]).arg(steps.to_string()));
+    assert_eq!((&seen["errors"], &seen["requests"]), (&json!([]), &json!([])));
+    seen["read"].clone()
+}
+
+#[test]
+fn a_curator_s_keys_become_corrections_that_a_run_applies() {
+    let workspace = Workspace::with_demo();
+    let instance = |id: &str| {
+        workspace.sql(&format!("SELECT * FROM instances WHERE instance_id = '{id}'")).remove(0)
+    };
+    let statement = "- Keep punctuation out of slugs, as a café’s URL needs\n\n\
+        `slugify(\"Hello, World!\")` should give `hello-world`: punctuation separates words just as \
+        a space does, and never appears in the slug.";
+    let dropped = "tests.test_checks::test_percent";
+    let mut kept = instance("tidbits__26-27")["PASS_TO_PASS"].as_array().unwrap().clone();
+    kept.remove(kept.iter().position(|test| test == dropped).unwrap());
+
+    let read = curate(
+        &workspace,
+        json!([
+            ["press", "/"],
+            ["type", "tidbits__2"],
+            ["press", "Enter j a 1 Control+a"],
+            ["type", statement],
+            ["press", "Escape j t"],
+            ["type", "percent"],
+            ["press", "Enter Space /"],
+            ["type", "3-14"],
+            ["press", "Enter j r n"],
+            ["type", "=1000, and arguable"],
+            ["press", "Enter Escape"],
+            ["reload", ""],
+            ["read", "#list .mark:not(:empty)"],
+            ["read", "#chains .unsaved"],
+            ["press", "s"],
+            ["type", "Zoë"],
+            ["press", "Enter"],
+            ["read", "#chains .unsaved"],
+        ]),
+    );
+    let marks = ["accepted PR1 edited", "1 test dropped", "rejected"];
+    assert_eq!(read, json!([marks, ["4 unsaved changes"], ["0 unsaved changes"]]));
+    let first = workspace.read("corrections.csv");
+    let rejection = "tidbits__3-14,decision,reject,Zoë,\"'=1000, and arguable\"\r\n";
+    assert_contains(&first, &[rejection, "tidbits__2-9,problem_statement,\"'- Keep"]);
+
+    workspace.ok(["run", "--set", "params.corrections=corrections.csv"]);
+    let edited = instance("tidbits__2-9");
+    assert_eq!(edited["in_sample"], true);
+    assert_eq!(text(&edited, "problem_statement"), statement);
+    assert_eq!(text(&edited, "statement_writer"), "reviewer:Zoë");
+    assert_eq!(instance("tidbits__26-27")["PASS_TO_PASS"], json!(kept));
+    assert_eq!(instance("tidbits__3-14")["in_sample"], false);
+
+    // The next curator's file has the first one's rows, but for the one that is undone.
+    let read = curate(
+        &workspace,
+        json!([
+            ["press", "/"],
+            ["type", "26-27"],
+            ["press", "Enter j t"],
+            ["read", ".dropper label:has(:checked)"],
+            ["press", "Escape /"],
+            ["type", "3-14"],
+            ["press", "Enter j u s"],
+        ]),
+    );
+    assert_eq!(read, json!([[dropped]]));
+    assert_eq!(workspace.read("corrections.csv"), first.replace(rejection, ""));
+}
