@@ -4,8 +4,8 @@ WITH counted AS (
            min(concat(instance_id, ': ', detail)) FILTER (WHERE status = 'harness_fault') AS fault,
            count(*) FILTER (WHERE y IS NOT NULL AND resolved IS NULL) AS doubts,
            count(*) FILTER (WHERE status = 'missing') AS missing,
-           count(*) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crashes,
-           min(concat(agent_log, ': ', detail)) FILTER (WHERE status = 'empty' AND exit_code <> 0) AS crash,
+           count(*) FILTER (WHERE exit_code <> 0) AS crashes,
+           min(concat(agent_log, ': ', detail)) FILTER (WHERE exit_code <> 0) AS crash,
            count(*) FILTER (WHERE status = 'tests_timed_out') AS slow_states,
            count(*) FILTER (WHERE NOT empty(exposed_copies)) AS exposed,
            min(exposed_copies[1]) AS copy
@@ -23,8 +23,8 @@ FROM (
         CASE WHEN missing > 0 THEN concat(
             missing, ' prediction(s) are missing and score 0; --split and --only cover fewer instances') END,
         CASE WHEN crashes > 0 THEN concat(
-            'the agent failed without changing anything ', crashes, ' time(s), which counts as an empty patch; ',
-            'another --run name starts it afresh. The first is in ', crash) END,
+            'the agent failed ', crashes, ' time(s) after it had begun, and is scored on what it left; ',
+            '--retry-failed gives it those turns again. The first is in ', crash) END,
         CASE WHEN slow_tests + slow_states > 0 THEN concat(
             slow_tests, ' test(s) and ', slow_states, ' whole test run(s) timed out and count as failed; ',
             '--set eval_states.test_timeout=N and eval_states.timeout=N raise the limits') END,

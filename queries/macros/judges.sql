@@ -11,9 +11,12 @@ concat_ws(chr(10) || chr(10), {{ change | safe }}.title, nullif({{ change | safe
 (SELECT instance_id FROM fair_sets WHERE reason IS NULL)
 {%- endmacro %}
 
-{# PR1's statement as an agent gets it. #}
+{# PR1's statement as an agent gets it. A reviewer's may have the interface already. #}
 {% macro with_interface(statement, interface) -%}
-{{ statement | safe }} || coalesce(repeat(chr(10), 2) || '## Interface' || repeat(chr(10), 2) || {{ interface | safe }}, '')
+{% set section = "'## Interface' || repeat(chr(10), 2) || " ~ interface -%}
+{{ statement | safe }} || CASE
+  WHEN strpos({{ statement | safe }}, rtrim({{ section | safe }}, chr(10))) = 0 THEN repeat(chr(10), 2) || {{ section | safe }} ELSE ''
+END
 {%- endmacro %}
 
 {# Why a stage's row has no answer, such as 'eligibility_pending'; null if it has one or was not asked. #}
@@ -21,13 +24,17 @@ concat_ws(chr(10) || chr(10), {{ change | safe }}.title, nullif({{ change | safe
 CASE WHEN {{ stage | safe }}.status <> 'done' THEN {{ stage }} || '_' || {{ stage | safe }}.status END
 {%- endmacro %}
 
-{# A row per corrected chain: for each verdict its value, and VERDICT_judge and VERDICT_note. #}
+{# A row per corrected chain: for each verdict its value, and VERDICT_judge and VERDICT_note. To accept
+   a chain is to find that PR2 mends a fault of PR1's. #}
 {% macro corrected(verdicts) -%}
 (SELECT instance_id
-  {%- for verdict in verdicts %},
-    max(value) FILTER (WHERE verdict = {{ verdict }}) AS {{ verdict | identifier }},
-    max(reviewer) FILTER (WHERE verdict = {{ verdict }}) AS {{ (verdict ~ "_judge") | identifier }},
-    max(note) FILTER (WHERE verdict = {{ verdict }}) AS {{ (verdict ~ "_note") | identifier }}
-  {%- endfor %}
+  {%- for verdict in verdicts %}
+  {%- set implied = {"eligibility": "clean", "attribution": "A"}[verdict] | default(none) %}
+  {%- for column, end in [["value", ""], ["reviewer", "_judge"], ["note", "_note"]] %},
+    coalesce(max({{ column | safe }}) FILTER (WHERE verdict = {{ verdict }})
+    {%- if implied %},
+      max({{ implied if column == "value" else column | safe }}) FILTER (WHERE verdict = 'decision' AND value = 'accept')
+    {%- endif %}) AS {{ (verdict ~ end) | identifier }}
+  {%- endfor %}{% endfor %}
   FROM corrections GROUP BY instance_id)
 {%- endmacro %}

@@ -4,9 +4,9 @@
 {# What a model says can get a chain through these. #}
 {% set judged_gates = ["sample", "statement", "judged"] %}
 {# These say that a run did not get to a chain, and nothing against it. #}
-{% set skipped = "^(over_.*|not_(named|drawn)|unlikely_cause|attainability_unknown|harness_fault|env_failed_.*|.*_(pending|failed))$" %}
+{% set skipped = "^(over_.*|not_(named|drawn)|before_since|unlikely_cause|attainability_unknown|harness_fault|env_failed_.*|.*_(pending|failed))$" %}
 {% macro by_model(row) -%}
-coalesce({{ row | identifier }}.statement_writer <> 'rules' OR {{ row | identifier }}.eligibility_judge !~ '^(rules$|reviewer:)', false)
+coalesce({{ row | identifier }}.statement_writer !~ '^(rules$|reviewer:)' OR {{ row | identifier }}.eligibility_judge !~ '^(rules$|reviewer:)', false)
 {%- endmacro %}
 {% macro first_reason(gates) -%}
 coalesce({% for gate in gates %}{{ gate | identifier }}.reason, {% endfor %}arrow_cast(NULL, 'Utf8'))

@@ -1,6 +1,7 @@
 -- One row for each chain: the mined one if it is gradeable, else the imported one. `splits` names
 -- the splits of an export that hold it.
 {% import "queries/macros/instances.sql" as instance %}
+{% import "queries/macros/curation.sql" as curated %}
 {% set kept_when_reused = [
   "problem_statement", "pr2_problem_statement", "statement_writer", "clarity_score", "pr1_code",
   "pr1_code_original", "pr1_spec_repaired", "pr2_spec_code", "pr2_spec_repaired", "fairness", "fairness_judges",
@@ -14,7 +15,7 @@
 {% set lists = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS",
   "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
-  "p2p_excluded_gold_fail", "fairness_judges", "leaked_names", "cve_ids", "ghsa_ids",
+  "p2p_excluded_gold_fail", "fairness_judges", "reviewers", "leaked_names", "cve_ids", "ghsa_ids",
 ] -%}
 {% set graded_by = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "attainability", "attainable_tests", "regression_tests",
@@ -22,6 +23,31 @@
 ] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 WITH
+-- The funnel has applied the reviewers' edits to the mined rows.
+edited_imports AS (
+  SELECT i.* REPLACE (
+    {% for column in ["problem_statement", "pr2_problem_statement", "statement_writer"] -%}
+    coalesce(k.{{ column | identifier }}, i.{{ column | identifier }}) AS {{ column | identifier }},
+    {% endfor -%}
+    {% for verdict in ["clarity_score", "pr1_code", "fairness", "leaked_names", "eval_ready"] -%}
+    CASE WHEN k.problem_statement IS NULL THEN i.{{ verdict | identifier }} END AS {{ verdict | identifier }},
+    {% endfor -%}
+    CASE WHEN k.pr2_problem_statement IS NULL THEN i.pr2_spec_code END AS pr2_spec_code,
+    {% for list in lists[:5] + ["attainable_tests", "regression_tests"] -%}
+    {{ curated.kept("i." ~ list) }} AS {{ list | identifier }},
+    {% endfor -%}
+    CASE WHEN d.tests IS NULL THEN i.removed_tests ELSE array_concat(i.removed_tests, d.tests) END AS removed_tests,
+    CASE WHEN k.reviewers IS NULL THEN i.reviewers ELSE array_sort(array_distinct(array_concat(i.reviewers, k.reviewers))) END AS reviewers,
+    i.gradeable AND NOT {{ curated.is_emptied("i") }} AS gradeable,
+    coalesce(i.exclusion_reason, CASE WHEN {{ curated.is_emptied("i") }} THEN 'all_tests_dropped' END) AS exclusion_reason
+  )
+  FROM imported_instances i
+  LEFT JOIN curation k ON k.instance_id = i.instance_id
+  LEFT JOIN (
+    SELECT instance_id, array_agg(named_struct('test_id', test_id, 'test_set', test_set, 'reason', reason) ORDER BY test_set, test_id) AS tests
+    FROM ({{ curated.dropped("imported_instances") }}) GROUP BY instance_id
+  ) d ON d.instance_id = i.instance_id
+),
 -- The union adds the columns that only imported rows fill.
 funnel AS (SELECT * FROM mined_instances UNION ALL BY NAME SELECT * FROM imported_instances WHERE false),
 -- Published sets can be graded here if validation saw each of their tests pass.
@@ -33,7 +59,7 @@ published AS (
     AND NOT (i.FAIL_TO_PASS = m.FAIL_TO_PASS AND i.PASS_TO_PASS = m.PASS_TO_PASS
       AND i.ANTICIPATION_FAIL_TO_PASS = m.ANTICIPATION_FAIL_TO_PASS),
     false) AS has_own_sets
-  FROM imported_instances i
+  FROM edited_imports i
   JOIN funnel m ON m.instance_id = i.instance_id
   LEFT JOIN (
     SELECT instance_id, array_agg(test['test_id']) AS tests
@@ -88,7 +114,7 @@ chosen AS (
   UNION ALL BY NAME
   SELECT * FROM mined
   UNION ALL BY NAME
-  SELECT * FROM imported_instances WHERE instance_id NOT IN (SELECT instance_id FROM mined_instances WHERE gradeable)
+  SELECT * FROM edited_imports WHERE instance_id NOT IN (SELECT instance_id FROM mined_instances WHERE gradeable)
 ),
 judged_again AS (
   SELECT

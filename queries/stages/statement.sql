@@ -1,5 +1,6 @@
 -- The gate on both statements. A verdict that nobody was asked for passes; one that a model has yet
 -- to give does not. `objection` is what the gate holds against a chain, even one that --only forces.
+-- A reviewer who accepts a chain overrules the verdicts on it, unless it leaks.
 WITH gated AS (
   SELECT
     * EXCEPT (pending),
@@ -11,12 +12,16 @@ WITH gated AS (
       WHEN pr1_code <> 'A' THEN 'pr1_code_' || pr1_code
       WHEN fairness <> 'clean' THEN fairness
       WHEN pr2_spec_code <> 'A' THEN 'pr2_spec_code_' || pr2_spec_code
-    END AS objection
+    END AS objection,
+    forced OR coalesce(
+      accepted AND pending IS NULL AND problem_statement IS NOT NULL
+        AND coalesce(empty(leaked_names), true) AND coalesce(fairness NOT LIKE 'leaks%', true),
+      false) AS is_let_through
   FROM statement_verdicts
 )
 SELECT
-  * EXCEPT (forced),
-  (forced OR objection IS NULL) AS kept,
-  CASE WHEN NOT forced THEN objection END AS reason
+  * EXCEPT (forced, is_let_through),
+  (is_let_through OR objection IS NULL) AS kept,
+  CASE WHEN NOT is_let_through THEN objection END AS reason
 FROM gated
 ORDER BY instance_id

@@ -1,8 +1,8 @@
-//! `foresight bridge`, which `eval` starts inside an agent's sandbox.
+//! `foresight bridge`, which starts inside a sandbox that may reach some hosts.
 
 use std::path::PathBuf;
 
-use crate::grade::agent::bridge;
+use crate::sandbox::bridge;
 
 /// What a shell answers when it cannot start a command.
 const CANNOT_START: i32 = 126;

@@ -6,7 +6,6 @@ use tracing::info;
 use super::Global;
 use super::terminal::print;
 use crate::engine::error::{suggest, usage};
-use crate::engine::pipeline::spec::Spec;
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::engine::store::{Store, diff};
@@ -53,7 +52,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     }
     let is_of_releases = args.old.iter().chain(&args.new).all(is_release);
     if let Some(old) = args.old.as_ref().filter(|_| is_of_releases && args.tables.is_empty()) {
-        return of_instances(&store, old, args);
+        return of_instances(&global.project()?, &store, old, args);
     }
     let find = |name: &String| match is_release(name) {
         true => Ok(Release::open(&store, name)?.snapshot),
@@ -65,7 +64,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         new.path(table)?;
     }
     let tables = match args.tables.is_empty() {
-        true => Spec::load(&Project::current(), "pipelines/default.toml")?.funnel,
+        true => global.origin(None)?.spec()?.funnel,
         false => args.tables.clone(),
     };
     let mut rows =
@@ -77,7 +76,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     print(&rows, args.format)
 }
 
-fn of_instances(store: &Store, old: &str, args: &Args) -> Result<()> {
+fn of_instances(project: &Project, store: &Store, old: &str, args: &Args) -> Result<()> {
     let (old, now) = (Release::open(store, old)?, store.latest()?);
     let (rows, changes) = match &args.new {
         Some(name) => {
@@ -85,7 +84,7 @@ fn of_instances(store: &Store, old: &str, args: &Args) -> Result<()> {
             (new.rows()?, new.snapshot.rows(changes::TABLE)?)
         }
         None => {
-            let draft = Draft::of(&Project::current(), store, &now, &Request::default())?;
+            let draft = Draft::of(project, store, &now, &Request::default())?;
             (draft.rows, [now.rows(changes::TABLE)?, draft.changes].concat())
         }
     };

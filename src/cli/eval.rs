@@ -5,26 +5,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 use tracing::{info, warn};
 
 use super::terminal::print;
 use super::{Frozen, Global, Workers};
-use crate::engine::error::usage;
+use crate::engine::error::{problem, usage};
+use crate::engine::pipeline::settings::Remembered;
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
-use crate::engine::sql::{Session, template};
+use crate::engine::sql::{Query, Session, template};
 use crate::engine::store::{Snapshot, Transaction};
+use crate::engine::table::{Row, text_of};
 use crate::engine::text::printable;
 use crate::grade::agent::Agent;
 use crate::grade::split::{self, Split};
 use crate::grade::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
-use crate::release::Release;
 use crate::release::import::Checker;
+use crate::release::{Release, clones};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("patches").required(true).args(["predictions", "agent"]))]
 pub struct Args {
-    /// The name under which the results are kept; earlier results of that name are replaced
+    /// The name under which the results are kept; earlier results of that name are replaced, or with --only those of its instances
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: String,
     /// A SWE-bench predictions file, `gold` or `empty`; each further file is another attempt
@@ -63,6 +66,9 @@ pub struct Grading {
     /// Override a key of a stage of pipelines/eval.toml
     #[arg(long = "set", value_name = "STAGE.KEY=VALUE")]
     sets: Vec<String>,
+    /// Where a mined repository is, if its clone has moved
+    #[arg(long = "repo", value_name = "OWNER/NAME=SOURCE")]
+    repos: Vec<String>,
     #[command(flatten)]
     workers: Workers,
 }
@@ -130,9 +136,15 @@ impl Grading {
         (split, agent): (&Split, Option<Agent>),
         work: impl FnOnce(&mut Transaction, &Grader, Vec<String>) -> Result<T>,
     ) -> Result<T> {
-        let (options, registry) = (global.run_options(&self.workers)?, super::registry());
+        let workers = self.workers.with_hosts_of(&Remembered::of(transaction.snapshot())?);
+        let (options, registry) = (global.run_options(&workers)?, super::registry());
         let release = self.frozen.open(&global.store()?)?;
-        let project = release.as_ref().map_or(Ok(Project::current()), Release::project)?;
+        let project = release.as_ref().map_or_else(|| global.project(), Release::project)?;
+        let graded = release.as_ref().map_or(transaction.snapshot(), |release| &release.snapshot);
+        let repos = split.mined_repositories(graded)?;
+        let is_needed = |repo: &str| repos.contains(repo);
+        clones::find(transaction.snapshot(), &self.repos, is_needed, &options.context.cache_dir)?
+            .apply(transaction)?;
         let ready = |transaction: &mut Transaction| {
             let mut grader = Grader::new(
                 project,
@@ -184,7 +196,37 @@ impl Args {
             secrets: options.secrets.clone(),
             mounts: options.mounts.clone(),
             jobs: options.agent_jobs,
+            retries_overruns: !self.split.only.is_empty(),
         })
+    }
+
+    /// With `--only`, the run's other results stay, so its settings must too.
+    fn settings_to_record(&self, snapshot: &Snapshot, settings: Value) -> Result<Value> {
+        let (name, Some(earlier)) = (&self.run, ledger::find(snapshot, &self.run)?) else {
+            return Ok(settings);
+        };
+        let results: Vec<Row> = match self.split.only.is_empty() {
+            true => Vec::new(),
+            false => snapshot.rows("results")?,
+        };
+        let is_other =
+            |row: &Row| !self.split.only.iter().any(|id| id == text_of(row, "instance_id"));
+        if results.iter().any(|row| text_of(row, "run") == name && is_other(row)) {
+            return ledger::joined(&earlier, &settings).map_err(|changed| {
+                usage(
+                    format!(
+                        "run `{name}` has other results, made with other settings ({})",
+                        changed.join(", ")
+                    ),
+                    "repeat its flags, which the table `runs` has, or choose another --run",
+                )
+            });
+        }
+        let changed = ledger::changed_settings(&earlier, &settings).join(", ");
+        if !changed.is_empty() {
+            warn!("run `{name}` had other settings ({changed}); all its results are replaced");
+        }
+        Ok(settings)
     }
 
     /// The patches, and the model that they name.
@@ -234,16 +276,9 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             let run = Run { name: args.run.clone(), model, start, source, instances };
 
             let settings = ledger::settings(&run, grader, &args.split.condition());
-            let changed = ledger::changed_settings(transaction.snapshot(), &settings)?;
-            if !changed.is_empty() {
-                warn!(
-                    "run `{}` had other settings ({}); all its results are replaced",
-                    run.name,
-                    changed.join(", ")
-                );
-            }
+            let settings = args.settings_to_record(transaction.snapshot(), settings)?;
             grader.grade(transaction, std::slice::from_ref(&run), None)?;
-            ledger::record(transaction, &[settings]).map(|()| run)
+            ledger::record(transaction, &[settings], &args.split.only).map(|()| run)
         },
     )?;
     let snapshot = transaction.commit("eval")?;
@@ -252,6 +287,11 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
 
     print(&scores::table(&Project::current(), &snapshot, &[run.name], args.format)?, args.format)?;
     print_warnings(&Project::current(), &snapshot)?;
+    let scored = Query::new("eval", "SELECT 1 FROM eval_results WHERE y IS NOT NULL LIMIT 1");
+    if Session::over(&snapshot)?.query(&scored)?.is_empty() {
+        let hint = "mend the fault above, and run again with --retry-failed";
+        return Err(problem("no instance has a score", hint));
+    }
     info!("SWE-bench reports are in {}", reports.display());
     Ok(())
 }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use tracing::info;
 
 use super::{Frozen, Global};
-use crate::engine::project::Project;
 use crate::export::dataset::Dataset;
 use crate::export::{Selection, harbor};
 use crate::release::{Draft, Request};
@@ -53,12 +52,12 @@ impl Contents {
         dry_run: bool,
         deliver: impl FnOnce(&Selection) -> Result<T>,
     ) -> Result<T> {
-        let (store, condition) = (global.store()?, self.condition.as_deref());
+        let (store, condition) = (global.store_with_clones()?, self.condition.as_deref());
         let now = store.latest_with_tables()?;
         if let Some(release) = self.frozen.open(&store)? {
             return deliver(&Selection::of(release.project()?, release, &now, condition)?);
         }
-        let (project, request) = (Project::current(), Request { condition, ..Request::default() });
+        let (project, request) = (global.project()?, Request { condition, ..Request::default() });
         let mut draft = Draft::of(&project, &store, &now, &request)?;
         draft.audit(&project)?;
         if let Some(last) = draft.last.take_if(|_| draft.changes.is_empty()) {

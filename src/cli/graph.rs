@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
+use super::Global;
 use crate::engine::error::{suggest, usage};
 use crate::engine::pipeline::Pipeline;
 use crate::engine::pipeline::map::{Map, Node};
@@ -30,8 +31,9 @@ enum Format {
     Mermaid,
 }
 
-pub fn execute(args: &Args) -> Result<()> {
-    let (project, spec) = super::load_pipeline(args.pipeline.as_deref())?;
+pub fn execute(global: &Global, args: &Args) -> Result<()> {
+    let origin = global.origin(args.pipeline.as_deref())?;
+    let (spec, project) = (origin.spec()?, origin.project);
     let mut map = Map::of_pipeline(&Pipeline::build(project.clone(), &spec, &super::registry())?);
     if let Some(table) = &args.table
         && let path = format!("queries/views/{table}.sql")

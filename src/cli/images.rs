@@ -9,7 +9,6 @@ use super::Frozen;
 use super::run_state::Limits;
 use super::terminal::print;
 use super::{Global, Workers};
-use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::engine::table::Row;
 use crate::export::images::{self, Done, Request};
@@ -49,7 +48,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             hint,
         ));
     }
-    let store = global.store()?;
+    let store = global.store_with_clones()?;
     let now = store.latest()?;
     let (snapshot, rows) = match args.frozen.open(&store)? {
         Some(release) => (release.snapshot.clone(), release.rows_here(&now)?),
@@ -70,7 +69,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         limits: &|own| args.limits.over(own),
         context: &global.context(&workers)?,
     };
-    let Done { table, built, failure } = images::build(&Project::current(), &store, &request)?;
+    let Done { table, built, failure } = images::build(&global.project()?, &store, &request)?;
     if !table.is_empty() {
         print(&table, Format::Table)?;
     }

@@ -6,7 +6,6 @@ use tracing::info;
 use super::terminal::print;
 use super::{Global, Workers};
 use crate::engine::error::{suggest, usage};
-use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::engine::sql::{Query, Session};
 use crate::release::import::{Checker, Import, name_sources};
@@ -44,7 +43,7 @@ const SUMMARY: &str = "
     FROM instances WHERE imported_from IS NOT NULL GROUP BY 1, 2, 4 ORDER BY 1, 2, 4";
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (project, store) = (Project::current(), global.store()?);
+    let (project, store) = (global.project()?, global.store()?);
     let import = Import::read(&args.source, args.split.as_deref(), args.skip_bad_rows)?;
     let mut transaction = store.begin()?;
     let repos: Vec<&str> = import.rows.values().filter_map(|row| row["repo"].as_str()).collect();

@@ -17,6 +17,7 @@ mod run;
 mod run_state;
 mod scores;
 mod selfcheck;
+mod settings;
 mod shell;
 mod show;
 mod sql;
@@ -38,14 +39,15 @@ use crate::engine::pipeline::RunOptions;
 use crate::engine::pipeline::cluster::{self, Slurm};
 use crate::engine::pipeline::operator::Context;
 use crate::engine::pipeline::operator::Registry;
-use crate::engine::pipeline::spec::Spec;
+use crate::engine::pipeline::origin::Origin;
 use crate::engine::project::Project;
 use crate::engine::store::Store;
 use crate::engine::text::printable;
-use crate::release::Release;
+use crate::languages::environment::index::HOST_FLAG;
+use crate::release::{Release, clones};
 use crate::sandbox::Isolation;
 use crate::sandbox::cache::InUse;
-use crate::sandbox::{Containers, Engine, check_image_name, default_base_image};
+use crate::sandbox::{Containers, Endpoint, Engine, check_image_name, default_base_image};
 
 /// Builds and runs the anticipation-gap benchmark: does a coding agent foresee the edge case that
 /// a human missed?
@@ -109,7 +111,7 @@ impl Frozen {
 }
 
 /// Flags of every command that runs repository code.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Workers {
     /// How many jobs run at once [default: the number of cores]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -124,7 +126,15 @@ pub struct Workers {
     /// [default: buildpack-deps, of this machine's Debian or Ubuntu]
     #[arg(long, value_name = "IMAGE", env = "FORESIGHT_BASE_IMAGE")]
     base_image: Option<String>,
-    /// Try again the rows that failed in earlier runs
+    /// A URL or HOST[:PORT] that installs may reach, besides the package indexes
+    #[arg(
+        long = "install-host",
+        value_name = "URL",
+        env = "FORESIGHT_INSTALL_HOSTS",
+        value_delimiter = ','
+    )]
+    install_hosts: Vec<String>,
+    /// Try again the rows that failed or ran out of time in earlier runs
     #[arg(long)]
     retry_failed: bool,
     /// Run tests and agents as Slurm job arrays, with the settings of pipelines/slurm.toml or FILE
@@ -135,7 +145,9 @@ pub struct Workers {
 impl Workers {
     fn isolation(&self) -> Result<Isolation> {
         let (allow_unsandboxed, containers) = (self.no_sandbox, self.containers()?);
-        Ok(Isolation { allow_unsandboxed, containers, is_in_image: false })
+        let install_hosts = self.install_hosts.clone();
+        install_hosts.iter().try_for_each(|host| Endpoint::parse(HOST_FLAG, host).map(drop))?;
+        Ok(Isolation { allow_unsandboxed, containers, install_hosts, is_in_image: false })
     }
 
     fn containers(&self) -> Result<Option<Containers>> {
@@ -164,9 +176,9 @@ impl Workers {
 #[derive(Subcommand)]
 enum Command {
     /// Run the pipeline, and print the funnel
-    Run(run::Args),
+    Run(settings::Args),
     /// Say what `run` would do and why, without doing it
-    Plan(run::Args),
+    Plan(settings::Args),
     /// Draw the stages, or those before and after one table
     Graph(graph::Args),
     /// Run each gate on the given rows beside its query, and compare with the expected ones
@@ -235,6 +247,31 @@ impl Global {
         Ok(self.opened.get_or_init(|| store).clone())
     }
 
+    /// The store, once the clones that have gone are got again where they can be.
+    fn store_with_clones(&self) -> Result<Store> {
+        let store = self.store()?;
+        match clones::find(&store.latest()?, &[], |_| true, &self.cache_dir()?) {
+            Ok(moves) if moves.is_empty() => {}
+            Ok(moves) => {
+                let mut transaction = store.begin()?;
+                moves.apply(&mut transaction)?;
+                transaction.commit("clones")?;
+            }
+            Err(error) => warn!("{error:#}; `foresight run --repo` names another"),
+        }
+        Ok(store)
+    }
+
+    /// The pipeline at `path`, or else the store's.
+    fn origin(&self, path: Option<&Path>) -> Result<Origin> {
+        Origin::of(path, &self.store()?.latest()?)
+    }
+
+    /// The pipelines and queries that the store is built with.
+    fn project(&self) -> Result<Project> {
+        Ok(self.origin(None)?.project)
+    }
+
     fn cache_dir(&self) -> Result<PathBuf> {
         Ok(std::path::absolute(
             self.cache.clone().unwrap_or_else(crate::sandbox::cache::default_dir),
@@ -276,20 +313,11 @@ pub fn registry() -> Registry {
     registry
 }
 
-/// The pipeline at `path`, or else the default one of the working directory.
-fn load_pipeline(path: Option<&Path>) -> Result<(Project, Spec)> {
-    let (project, path) = match path {
-        Some(path) => Project::of_pipeline(path),
-        None => (Project::current(), "pipelines/default.toml".to_owned()),
-    };
-    Spec::load(&project, &path).map(|spec| (project, spec))
-}
-
 fn dispatch(Cli { global, command }: Cli) -> Result<()> {
     let result = match command {
         Command::Run(args) => run::execute(&global, &args),
         Command::Plan(args) => plan::execute(&global, &args),
-        Command::Graph(args) => graph::execute(&args),
+        Command::Graph(args) => graph::execute(&global, &args),
         Command::Test(args) => test::execute(&global, &args),
         Command::Release(args) => release::execute(&global, &args),
         Command::Task(command) => task::execute(&global, &command),
@@ -317,6 +345,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
             Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
         }
     };
+    crate::sandbox::close_gateways();
     let limit = u64::from(global.cache_limit) * 1_000_000_000;
     if let Some(Err(error)) = global.cache_claim.into_inner().map(|claim| claim.release(limit)) {
         warn!("the cache could not be trimmed: {error:#}");

@@ -8,7 +8,6 @@ use tracing::info;
 use super::Global;
 use super::terminal::print;
 use crate::engine::error::problem;
-use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::engine::sql::{Query, Session};
 use crate::release::{self, Draft, Request};
@@ -32,7 +31,7 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (project, store) = (Project::current(), global.store()?);
+    let (project, store) = (global.project()?, global.store_with_clones()?);
     let now = store.latest_with_tables()?;
     let Some(name) = &args.name else {
         if release::list(&now)?.is_empty() {

@@ -1,107 +1,86 @@
 //! `foresight run`
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 
+use super::settings::{Args, Prepared};
 use super::terminal::print;
-use super::{Global, Workers};
-use crate::engine::pipeline::settings::Remembered;
-use crate::engine::pipeline::{self, Pipeline, RunOptions, StageReport};
+use super::{Global, show};
+use crate::engine::error::listed;
+use crate::engine::pipeline::{self, Pipeline, StageReport};
 use crate::engine::sql::dictionary::Dictionary;
 use crate::engine::sql::output::{self, Format};
-use crate::engine::sql::{Session, template};
+use crate::engine::sql::{Query, Session, template};
 use crate::engine::store::Snapshot;
 use crate::grade::demo;
 
-/// Requests to do something once, and what the store remembers in tables of their own.
-const FOR_ONE_RUN: [&str; 6] = [
-    "params.only",
-    "params.refetch",
-    "repositories.forget",
-    "params.repos",
-    "params.corrections",
-    "params.ports",
-];
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// A pipeline file [default: pipelines/default.toml if it exists, else the built-in one]
-    pipeline: Option<PathBuf>,
-    /// A repository to mine: a path (bare or not), a git URL, owner/name or a file that lists them
-    #[arg(long = "repo", value_name = "[OWNER/NAME=]SOURCE")]
-    repos: Vec<String>,
-    /// Stop after this stage
-    #[arg(long, value_name = "STAGE")]
-    until: Option<String>,
-    /// Validate no new chain but this one, past the miner's and the judges' gates
-    #[arg(long, value_name = "INSTANCE_ID")]
-    only: Vec<String>,
-    /// Validate only the N likeliest chains of each repository
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    limit: Option<u32>,
-    /// Turn on the model judges; a second model is the second fairness judge
-    #[arg(long = "model", value_name = "NAME")]
-    models: Vec<String>,
-    /// Override a key of a stage, or of [params]. The store keeps this, --model and --limit
-    #[arg(long = "set", value_name = "STAGE.KEY=VALUE")]
-    sets: Vec<String>,
-    /// Forget a setting of an earlier run, such as params.models or params.limit
-    #[arg(long = "unset", value_name = "STAGE.KEY")]
-    unsets: Vec<String>,
-    #[command(flatten)]
-    workers: Workers,
-}
-
-impl Args {
-    /// The pipeline with the store's settings and these flags, and the settings to keep.
-    pub(super) fn pipeline(&self, snapshot: &Snapshot) -> Result<(Pipeline, Remembered)> {
-        let (project, mut spec) = super::load_pipeline(self.pipeline.as_deref())?;
-        for (name, values) in [("repos", &self.repos), ("only", &self.only)] {
-            if !values.is_empty() {
-                spec.set_param(name, values.clone());
-            }
-        }
-        spec.default_param("models", json!([]));
-        spec.default_param("limit", json!(0));
-        self.workers.isolation()?.apply_to(&mut spec);
-        let models =
-            (!self.models.is_empty()).then(|| format!("params.models={}", json!(self.models)));
-        let limit = self.limit.map(|limit| format!("params.limit={limit}"));
-        let assignments: Vec<String> =
-            models.into_iter().chain(limit).chain(self.sets.clone()).collect();
-        let mut settings = Remembered::of(snapshot)?;
-        settings
-            .apply(&mut spec, &self.unsets, &assignments, |name| !FOR_ONE_RUN.contains(&name))?;
-        Ok((Pipeline::build(project, &spec, &super::registry())?, settings))
-    }
-
-    pub(super) fn options(&self, global: &Global) -> Result<RunOptions> {
-        Ok(RunOptions { until: self.until.clone(), ..global.run_options(&self.workers)? })
-    }
-}
-
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
-    let (pipeline, settings) = args.pipeline(&store.latest()?)?;
+    let prepared = args.prepare(&store.latest()?)?;
+    let Prepared { pipeline, settings, origin, .. } = &prepared;
     let mut transaction = store.begin()?;
     settings.save(&mut transaction)?;
-    let options = args.options(global)?;
-    let reports = pipeline::run(&pipeline, &mut transaction, &options)?;
-    let demo_scores = match reports.iter().any(|report| report.stage == "instances") {
+    origin.save(pipeline, &mut transaction)?;
+    let leftovers = pipeline.leftovers(transaction.snapshot());
+    let names = listed(leftovers.iter().cloned());
+    if args.prune && !leftovers.is_empty() {
+        transaction.retain(|table, _| leftovers.iter().all(|name| name != table));
+        info!("These tables are dropped:{names}");
+    } else if !leftovers.is_empty() {
+        warn!(
+            "the pipeline no longer makes these tables; they stay until --prune drops them:{names}"
+        );
+    }
+    let options = prepared.options(global)?;
+    let reports = pipeline::run(pipeline, &mut transaction, &options)?;
+    let is_whole = reports.iter().any(|report| report.stage == "instances");
+    let demo_scores = match is_whole {
         true => demo::scores(&pipeline.project, &super::registry(), &mut transaction, options),
         false => Ok(None),
     };
     let snapshot = transaction.commit("run")?;
     drop(transaction);
-    print_funnel(&pipeline, &snapshot, &reports)?;
+    print_funnel(pipeline, &snapshot, &reports)?;
     print_unfinished(&reports);
+    if is_whole {
+        print_requests(&prepared, &args.add, &snapshot)?;
+    }
     if let Some(scores) = demo_scores? {
         info!("{}", demo::CAPTION);
         print(&scores, Format::Table)?;
+    }
+    Ok(())
+}
+
+/// Says what became of the chains that were asked for, by name or by number.
+fn print_requests(prepared: &Prepared, added: &[String], snapshot: &Snapshot) -> Result<()> {
+    let first_column = |table: &str, query: &str| -> Result<Vec<String>> {
+        if snapshot.tables.get(table).is_none_or(|entry| entry.rows == 0) {
+            return Ok(Vec::new());
+        }
+        Ok(output::cells(&Session::over(snapshot)?.query(&Query::new(table, query))?)?.concat())
+    };
+    let unheeded = first_column(
+        "curation",
+        "SELECT instance_id FROM curation WHERE decision = 'accept' AND instance_id IN (SELECT instance_id FROM judged)
+           AND instance_id NOT IN (SELECT instance_id FROM instances WHERE in_sample)",
+    )?;
+    for id in added.iter().chain(&unheeded) {
+        info!(
+            "{id}: {}",
+            show::fate(&prepared.pipeline.project, snapshot, id)?.replace('\n', "; ")
+        );
+    }
+    if let Some(target @ 1..) = prepared.spec.param("target").and_then(|target| target.as_u64()) {
+        let sampled = first_column("sample", "SELECT instance_id FROM sample WHERE kept")?.len();
+        if (sampled as u64) < target {
+            info!(
+                "The sample has {sampled} of the {target} chains of its target, and no other can have a turn now."
+            );
+        }
     }
     Ok(())
 }
@@ -135,13 +114,13 @@ fn print_funnel(pipeline: &Pipeline, snapshot: &Snapshot, reports: &[StageReport
 
 /// Says which stages have rows without an answer, and how to get one.
 pub(super) fn print_unfinished(reports: &[StageReport]) {
-    for StageReport { stage, failed, pending, is_operator, .. } in reports {
+    for StageReport { stage, failed, pending, operator, .. } in reports {
         let see = |status| format!("SELECT * FROM {stage} WHERE status = '{status}'");
         if *failed > 0 {
             info!("{stage}: {failed} row(s) failed, and run again only with --retry-failed");
             info!("  foresight sql \"{}\"", see("failed"));
         }
-        if *pending > 0 && !is_operator {
+        if *pending > 0 && operator.is_none() {
             info!("{stage}: something was left out, and the next run reads it again");
         } else if *pending > 0 {
             info!("{stage}: {pending} row(s) are pending, and the next run asks for them again");

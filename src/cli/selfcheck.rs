@@ -7,7 +7,6 @@ use super::Global;
 use super::eval::Grading;
 use super::terminal::print;
 use crate::engine::error::problem;
-use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::grade::selfcheck::{self, Checked};
 use crate::grade::split::Split;
@@ -28,7 +27,7 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (project, mut transaction) = (Project::current(), args.grading.begin(global)?);
+    let (project, mut transaction) = (global.project()?, args.grading.begin(global)?);
     if args.readmit {
         selfcheck::readmit(&mut transaction)?;
         refresh_instances(&project, &mut transaction)?;

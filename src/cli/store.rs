@@ -1,21 +1,34 @@
 //! `foresight store`
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use indicatif::HumanBytes;
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Global;
 use super::terminal::print;
 use crate::engine::error::problem;
+use crate::engine::pipeline::origin::Recorded;
+use crate::engine::pipeline::settings;
+use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
-use crate::engine::store::{Snapshot, Store};
-use crate::engine::table::{Table, column};
+use crate::engine::store::{Remedy, Snapshot, Store};
+use crate::engine::table::{Row, Table, column, text_of};
+use crate::grade::{ledger, swebench};
+use crate::release::{self, LASTING};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the tables, with their unfinished rows and why any is stale
     Status,
+    /// Show how the store is built: what a plain `foresight run` would use
+    Settings {
+        /// As of this snapshot [default: the newest]
+        snapshot: Option<String>,
+    },
     /// List the snapshots and their tags
     Snapshots,
     /// Name a snapshot, which also spares it from `gc`
@@ -32,6 +45,23 @@ pub enum Command {
     },
     /// Check every file against its checksum
     Verify,
+    /// Go back to a snapshot; with none, mend the damaged tables of the newest
+    Restore {
+        /// Its number or tag
+        snapshot: Option<String>,
+    },
+    /// Take in the repositories, chains, corrections, runs, releases and remembered results of others
+    Merge {
+        /// The other stores
+        #[arg(required = true, value_name = "DIR|URL")]
+        others: Vec<PathBuf>,
+    },
+    /// Delete graded runs, with their results and reports
+    DeleteRun {
+        /// The runs
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+    },
     /// Drop superseded and damaged lines from the remembered results
     Compact,
     /// Remove old snapshots; releases, tagged ones and remembered results stay
@@ -47,17 +77,32 @@ pub enum Command {
 
 pub fn execute(global: &Global, command: &Command) -> Result<()> {
     let store = global.store()?;
-    if !matches!(command, Command::Verify) {
+    if !matches!(command, Command::Verify | Command::Merge { .. }) {
         store.latest_with_tables()?;
     }
+    let find = |name: &Option<String>| {
+        name.as_ref().map_or_else(|| store.latest(), |name| store.find_snapshot(name))
+    };
     match command {
         Command::Status => print(&status(&store.latest()?)?, Format::Table)?,
+        Command::Settings { snapshot } => print(&settings(&find(snapshot)?)?, Format::Table)?,
+        Command::Restore { snapshot } => restore(&store, snapshot.as_deref())?,
+        Command::Merge { others } => {
+            let open = |place: &PathBuf| Store::open_at(place, &global.cache_dir()?);
+            let others = others.iter().map(open).collect::<Result<Vec<_>>>()?;
+            merge(&global.project()?, &store, &others)?;
+        }
+        Command::DeleteRun { names } => {
+            let mut transaction = store.begin()?;
+            ledger::delete(&mut transaction, names)?;
+            transaction.commit("delete-run")?;
+            names.iter().try_for_each(|name| swebench::remove(name, store.dir()).map(drop))?;
+            info!("Deleted {} run(s). Earlier snapshots have them until `store gc`.", names.len());
+        }
         Command::Snapshots => print(&snapshots(&store)?, Format::Table)?,
         Command::Tag { name, snapshot } => {
             let writer = store.begin()?;
-            let snapshot = snapshot
-                .as_ref()
-                .map_or_else(|| store.latest(), |name| store.find_snapshot(name))?;
+            let snapshot = find(snapshot)?;
             store.tag(&writer, name, snapshot.number)?;
             info!("Snapshot {} is tagged {name}.", snapshot.number);
         }
@@ -87,12 +132,89 @@ pub fn execute(global: &Global, command: &Command) -> Result<()> {
     Ok(())
 }
 
+fn restore(store: &Store, name: Option<&str>) -> Result<()> {
+    let mut transaction = store.begin()?;
+    let (last, remedies) =
+        (transaction.snapshot().clone(), store.mend(&mut transaction, &LASTING)?);
+    for (table, remedy) in remedies.iter().filter(|_| name.is_none()) {
+        match remedy {
+            Remedy::Mended => info!("`{table}` is mended from its spare copy."),
+            Remedy::LeftToRun => info!("`{table}` is dropped; `foresight run` writes it again."),
+            Remedy::TakenFrom(number) => warn!(
+                "`{table}` is back as it was in snapshot {number}; repeat the commands since, which reuse what they computed"
+            ),
+            Remedy::Lost => warn!(
+                "`{table}` is sound in no snapshot, and is dropped; repeat the commands that made it, which reuse what they computed"
+            ),
+        }
+    }
+    if let Some(name) = name {
+        let earlier = store.find_snapshot(name)?;
+        store.go_back(&mut transaction, &earlier, &LASTING)?;
+        info!(
+            "The store is as in snapshot {}. `foresight store restore {}` undoes this.",
+            earlier.number, last.number
+        );
+    } else if remedies.is_empty() {
+        info!("Snapshot {} is sound.", last.number);
+    }
+    if transaction.snapshot().tables != last.tables {
+        transaction.commit("restore")?;
+    }
+    Ok(())
+}
+
+fn merge(project: &Project, store: &Store, others: &[Store]) -> Result<()> {
+    for other in others {
+        other.latest_with_tables()?;
+        release::upgrade(other)?;
+    }
+    let mut transaction = store.begin()?;
+    for other in others {
+        let results = release::merge::merge(store, &mut transaction, other)?;
+        transaction.commit("merge")?;
+        info!("{} is merged, with {results} new remembered result(s).", other.dir().display());
+    }
+    if !transaction.snapshot().has("repositories") {
+        release::recorded::refresh_instances(project, &mut transaction)?;
+        return transaction.commit("merge").map(drop);
+    }
+    info!("`foresight run` now brings the tables up to date, from those results.");
+    Ok(())
+}
+
+fn settings(snapshot: &Snapshot) -> Result<Table> {
+    let mut rows = Vec::new();
+    let mut add = |name: &str, value: &str| rows.push(json!({"setting": name, "value": value}));
+    match Recorded::main(snapshot)?.filter(|pipeline| !pipeline.files.is_empty()) {
+        Some(Recorded { folder, file, files, .. }) => {
+            add("pipeline", &folder.join(file).display().to_string());
+            files.iter().for_each(|file| add("edited file", &file.path));
+        }
+        None => add("pipeline", "built in"),
+    }
+    for row in snapshot.rows::<Row>("repositories")? {
+        add("repository", &format!("{}={}", text_of(&row, "repo"), text_of(&row, "source")));
+    }
+    for (table, name) in
+        [("corrections", "params.corrections"), ("supplied_patches", "params.ports")]
+    {
+        let items: Vec<Row> = snapshot.rows(table)?;
+        let places: BTreeSet<&str> = items.iter().map(|item| text_of(item, "read_from")).collect();
+        places.into_iter().filter(|place| !place.is_empty()).for_each(|place| add(name, place));
+    }
+    for row in snapshot.rows::<Row>(settings::TABLE)? {
+        add(text_of(&row, "name"), text_of(&row, "value"));
+    }
+    Table::from_rows(["setting", "value"].map(column::text).into(), &rows)
+}
+
 fn verify(store: &Store) -> Result<()> {
     let (files, faults) = store.verify()?;
     if !faults.is_empty() {
         return Err(problem(
             format!("{} of {files} file(s) are damaged:\n  {}", faults.len(), faults.join("\n  ")),
-            "delete a damaged table and `foresight run` writes it again; `foresight store compact` mends a memo",
+            "`foresight store restore` mends the newest snapshot, `store gc` removes older ones, and `store compact` mends a memo",
         ));
     }
     store.latest_with_tables()?;

@@ -30,7 +30,8 @@ pub fn execute(global: &Global, command: &Command) -> Result<()> {
     let (checkout, store) = (std::env::current_dir()?, tempfile::tempdir()?);
     let is_in_image = Path::new(MANIFEST).exists();
     // The harness has put this process in a container, in which no sandbox may work.
-    let isolation = Isolation { allow_unsandboxed: true, containers: None, is_in_image }.into();
+    let isolation =
+        Isolation { allow_unsandboxed: true, is_in_image, ..Isolation::default() }.into();
     let context = Context {
         store_dir: store.path().to_owned(),
         cache_dir: global.cache_dir()?,

@@ -1,7 +1,9 @@
 //! Tables go to standard output, and the log to standard error.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use tracing::{Event, Level, Subscriber};
@@ -51,7 +53,15 @@ where
     ) -> fmt::Result {
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        let label = if *event.metadata().level() == Level::WARN { "warning: " } else { "" };
+        // Each wave of a run would give the same warnings again.
+        static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let label = match *event.metadata().level() {
+            Level::WARN if GIVEN.lock().is_ok_and(|mut given| !given.insert(message.clone())) => {
+                return Ok(());
+            }
+            Level::WARN => "warning: ",
+            _ => "",
+        };
         writeln!(out, "{label}{}", printable(&message))
     }
 }

@@ -20,7 +20,8 @@ pub struct Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (project, spec) = super::load_pipeline(args.pipeline.as_deref())?;
+    let origin = global.origin(args.pipeline.as_deref())?;
+    let (spec, project) = (origin.spec()?, origin.project);
     let snapshot = global.store()?.latest()?;
     let outcomes = cases::run(&project, &spec, &super::registry(), &snapshot, &args.stages)?;
     for Outcome { case, failure } in &outcomes {

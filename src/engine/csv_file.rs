@@ -8,6 +8,8 @@ use anyhow::Result;
 use super::error::problem;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// As DuckDB names it.
+const ROW_LABELS: &str = "column0";
 
 pub struct CsvFile {
     pub separator: u8,
@@ -25,7 +27,7 @@ pub fn read(path: &Path) -> Result<CsvFile> {
     parse(&path.display().to_string(), &super::text::read(path)?)
 }
 
-fn parse(name: &str, text: &str) -> Result<CsvFile> {
+pub fn parse(name: &str, text: &str) -> Result<CsvFile> {
     let first_line = text.lines().next().unwrap_or_default().trim_matches('"');
     let declared = first_line.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
     let candidates = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
@@ -50,17 +52,38 @@ fn parse(name: &str, text: &str) -> Result<CsvFile> {
         })
         .unwrap_or_default();
 
+    if let Some(line) = open_quote(text, separator as char) {
+        return Err(problem(
+            format!("{name}:{line}: a quote opens here and is not closed"),
+            "close it, and write a quote within a value twice",
+        ));
+    }
+
     let (width, _) = usual_width(&records);
     let filled = |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).count();
     let widest = records.iter().map(filled).max().unwrap_or(0).min(width);
-    let Some(start) = records.iter().position(|record| filled(record) * 2 > widest) else {
+    // Pandas and R write their row labels as a first column with no name.
+    let is_labelled = |at: usize| {
+        let (header, rows) = (&records[at].cells, &records[at + 1..]);
+        header[0].is_empty()
+            && filled(&records[at]) + 1 == widest
+            && !rows.is_empty()
+            && rows.iter().all(|row| !row.cells[0].is_empty() || row.cells == *header)
+    };
+    let is_header = |&at: &usize| filled(&records[at]) * 2 > widest || is_labelled(at);
+    let Some(start) = (0..records.len()).find(is_header) else {
         return Err(problem(
             format!("{name}: the file is empty"),
             "start it with a row of column names",
         ));
     };
+    let has_labels = is_labelled(start);
     let mut records = records.split_off(start);
-    let Record { line, cells: names } = records.remove(0);
+    let Record { line, cells: mut names } = records.remove(0);
+    if has_labels {
+        records.retain(|record| record.cells != names);
+        names[0] = ROW_LABELS.to_owned();
+    }
     let is_named = |at: usize| names.get(at).is_some_and(|name| !name.is_empty());
     for record in &mut records {
         if let Some(at) =
@@ -109,6 +132,30 @@ fn split(text: &str, separator: u8) -> Vec<Record> {
         }
     });
     records.filter(|record| record.cells.iter().any(|cell| !cell.is_empty())).collect()
+}
+
+/// The line of a quote that swallows the rows after it: one that runs to the end of the text, or past
+/// its line to a quote that cannot be its end.
+fn open_quote(text: &str, separator: char) -> Option<usize> {
+    let (mut line, mut opened, mut at_start) = (1, None, true);
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match (c, opened) {
+            ('"', None) if at_start => opened = Some(line),
+            ('"', Some(start)) if chars.next_if_eq(&'"').is_none() => {
+                let mut rest = chars.clone().skip_while(|&next| next == ' ');
+                if start < line && rest.next().is_some_and(|next| next != separator && next != '\n')
+                {
+                    return opened;
+                }
+                opened = None;
+            }
+            _ => {}
+        }
+        line += usize::from(c == '\n');
+        at_start = c == separator || c == '\n' || at_start && c == ' ';
+    }
+    opened
 }
 
 /// Drops the spaces in `a, "b"`, after which a quote would count as text.
@@ -169,6 +216,19 @@ mod tests {
     fn a_stray_value_is_refused_with_its_line() {
         let error = parse("f.csv", "id,note\n1,a\n\n2,b,c\n3,d\n").err().unwrap();
         assert_eq!(error.to_string(), "f.csv:4: a value in column 3, which has no name");
+    }
+
+    #[test]
+    fn a_quote_that_swallows_rows_is_refused_with_its_line() {
+        for text in ["id,note\n1,a\n2,\"b\n3,c\n", "id,note\n1,a\n2,\"b\n3,\"c\"\n4,d\n"] {
+            let error = parse("f.csv", text).err().unwrap();
+            assert_eq!(error.to_string(), "f.csv:3: a quote opens here and is not closed");
+        }
+    }
+
+    #[test]
+    fn row_labels_without_a_name_are_a_column() {
+        assert_eq!(rows(",n\n0,5\n1,6\n"), [["column0", "n"], ["0", "5"], ["1", "6"]]);
     }
 
     proptest! {

@@ -26,8 +26,10 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
+pub const DIGEST_DIGITS: usize = 20;
+
 /// A short name for a value, the same on every machine.
 pub fn digest(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_vec(value).expect("plain data can be serialised");
-    blake3::hash(&json).to_hex()[..20].to_owned()
+    blake3::hash(&json).to_hex()[..DIGEST_DIGITS].to_owned()
 }

@@ -1,8 +1,8 @@
 //! The files that a pipeline names: the user's where they exist, else the built-in ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
@@ -18,35 +18,56 @@ static BUILT_IN: LazyLock<Vec<(String, &str)>> = LazyLock::new(built_in_files);
 pub struct Project {
     root: PathBuf,
     /// Texts by path, which take the place of the directory.
-    frozen: Option<BTreeMap<String, String>>,
+    frozen: Option<Arc<BTreeMap<String, String>>>,
+    /// The paths that have been read from the directory.
+    opened: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Project {
     pub fn at(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), frozen: None }
+        Self { root: root.into(), frozen: None, opened: Arc::default() }
     }
 
     /// These files and the built-in ones, whatever any directory holds.
     pub fn frozen(files: BTreeMap<String, String>) -> Self {
-        Self { root: PathBuf::new(), frozen: Some(files) }
+        Self { frozen: Some(files.into()), ..Self::current() }
     }
 
-    /// The user's pipelines, queries and rubrics that are not the built-in ones.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.is_some()
+    }
+
+    /// The directory, by the same name from anywhere.
+    pub fn folder(&self) -> Result<PathBuf> {
+        Ok(self.path(".").canonicalize()?)
+    }
+
+    /// The user's pipelines, queries and rubrics that are not the built-in ones, and any other file
+    /// that has been read.
     pub fn edited_files(&self) -> BTreeMap<String, String> {
+        if let Some(files) = &self.frozen {
+            return files.as_ref().clone();
+        }
         let entries = ["pipelines", "queries"]
             .into_iter()
             .flat_map(|top| walkdir::WalkDir::new(self.path(top)).follow_links(true));
-        let edited = |entry: walkdir::DirEntry| {
+        let ours = |entry: walkdir::DirEntry| {
             let path = entry.path().strip_prefix(&self.root).ok()?.to_str()?;
-            let is_ours = [".toml", ".sql", ".md"].iter().any(|end| path.ends_with(end));
-            let text = is_ours.then(|| self.read(path).ok())??;
-            (built_in(path) != Some(&text)).then(|| (path.to_owned(), text))
+            [".toml", ".sql", ".md"].iter().any(|end| path.ends_with(end)).then(|| path.to_owned())
         };
-        entries.flatten().filter_map(edited).collect()
+        let mut paths = self.opened.lock().expect("no holder panics").clone();
+        paths.extend(entries.flatten().filter_map(ours));
+        let edited = |path: String| {
+            let text = self.read(&path).ok()?;
+            (built_in(&path) != Some(&text)).then_some((path, text))
+        };
+        paths.into_iter().filter_map(edited).collect()
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.path(path).exists() || built_in(path).is_some()
+        let is_own = |files: &Arc<BTreeMap<String, String>>| files.contains_key(path);
+        self.frozen.as_ref().map_or_else(|| self.path(path).exists(), is_own)
+            || built_in(path).is_some()
     }
 
     /// The project of the working directory.
@@ -75,6 +96,7 @@ impl Project {
         if let Some(text) = self.frozen.as_ref().and_then(|files| files.get(path)) {
             return Ok(text.clone());
         } else if self.frozen.is_none() && on_disk.exists() {
+            self.opened.lock().expect("no holder panics").insert(path.to_owned());
             return super::text::read(&on_disk);
         }
         match built_in(path) {
@@ -95,8 +117,10 @@ impl Project {
     /// The paths of the files in `folder`, the user's and the built-in ones together, sorted.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let built_in = built_in_files().into_iter().map(|(name, _)| name);
-        let on_disk = std::fs::read_dir(self.path(folder)).into_iter().flatten().flatten();
-        let mut paths: Vec<String> = built_in
+        let frozen = self.frozen.iter().flat_map(|files| files.keys().cloned());
+        let on_disk = std::fs::read_dir(self.path(folder)).ok().filter(|_| !self.is_frozen());
+        let on_disk = on_disk.into_iter().flatten().flatten();
+        let mut paths: Vec<String> = (built_in.chain(frozen))
             .filter(|name| Path::new(name).parent() == Some(Path::new(folder)))
             .chain(on_disk.map(|entry| format!("{folder}/{}", entry.file_name().display())))
             .collect();

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use encoding_rs::{Encoding, UTF_8};
+use regex::Regex;
 
 use super::error::problem;
 
@@ -55,6 +57,17 @@ pub fn decode_strictly(name: &str, bytes: &[u8]) -> Result<String> {
 /// Ends every line with a line feed.
 pub fn normalise(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// `text` with no password or token in any URL that it has. Over HTTP the user's name can be the token.
+pub fn without_credentials(text: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let user = r"((?i:https?)://)[^/\s]*@()";
+        let password = r"(\w+://[^/\s:@]*):[^/\s]*(@)";
+        let query = r#"(\w+://[^\s?"']*)\?(?:[^\s"',]*&)?[^\s"',&=]*(?i:token|key|secret|pass|auth|sig|cred|code)[^\s"',]*()"#;
+        [user, password, query].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    PATTERNS.iter().fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, "$1$2").into())
 }
 
 /// Repository text must not be able to drive the terminal.

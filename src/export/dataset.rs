@@ -23,6 +23,7 @@ use crate::release::hub::README;
 
 /// The Hub's viewer reads a row group whole, and a row can hold megabytes of patches.
 const GROUP_ROWS: usize = 100;
+const ONLY_SHARD: &str = "00000-of-00001.parquet";
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Config {
@@ -53,7 +54,7 @@ impl Dataset {
             if !table.is_empty() {
                 columns = table.schema.fields().iter().map(|field| flat(field)).collect();
                 columns.push(column::text("eval_script"));
-                let path = format!("{}00000-of-00001.parquet", config.prefix);
+                let path = format!("{}{ONLY_SHARD}", config.prefix);
                 files.insert(path, shard(&table, &columns)?);
                 counts.push((config, table.len()));
             }
@@ -76,21 +77,31 @@ impl Dataset {
 
     /// Leaves alone whatever else `dir` holds.
     pub fn write(&self, dir: &Path) -> Result<()> {
-        let readme = dir.join(README);
-        if fs::read(&readme).is_ok_and(|text| !String::from_utf8_lossy(&text).contains(card::MARK))
-        {
+        let entries = walkdir::WalkDir::new(dir).min_depth(1).max_depth(2).into_iter().flatten();
+        let paths = entries
+            .filter_map(|entry| Some(entry.path().strip_prefix(dir).ok()?.to_str()?.to_owned()));
+        let replaced = Vec::from_iter(
+            paths.filter(|path| self.files.contains_key(path) || self.supersedes(path)),
+        );
+        let card = fs::read(dir.join(README)).unwrap_or_default();
+        let is_export = String::from_utf8_lossy(&card).contains(card::MARK);
+        // An export writes one shard for each split.
+        let is_ours = |path: &&String| is_export && (*path == README || path.ends_with(ONLY_SHARD));
+        if let Some(foreign) = replaced.iter().find(|path| !is_ours(path)) {
             return Err(problem(
-                format!("{}: not written by an export, so it is not replaced", readme.display()),
+                format!(
+                    "{}: not written by an export, so it is not replaced",
+                    dir.join(foreign).display()
+                ),
                 "name a new or empty directory, or move that file away",
             ));
         }
+        // The card comes first, since it marks the others as ours.
         for (path, bytes) in &self.files {
             write_file(&dir.join(path), bytes)?;
         }
-        for entry in walkdir::WalkDir::new(dir).min_depth(2).max_depth(2).into_iter().flatten() {
-            if self.supersedes(&entry.path().strip_prefix(dir)?.to_string_lossy()) {
-                fs::remove_file(entry.path())?;
-            }
+        for path in replaced.iter().filter(|path| self.supersedes(path)) {
+            fs::remove_file(dir.join(path))?;
         }
         Ok(())
     }

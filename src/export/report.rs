@@ -26,7 +26,8 @@ use crate::engine::table::{Row, Table, text_of};
 use crate::model::instance as columns;
 
 const STYLE: &str = include_str!("templates/report.css");
-const SCRIPT: &str = include_str!("templates/report.js");
+const SCRIPT: &str =
+    concat!(include_str!("templates/curation.js"), include_str!("templates/report.js"));
 
 const STAGES: [&str; 5] = ["candidates", "judged", "executable", "statement", "sample"];
 /// The columns of `queries/page/chains.sql` that the list shows and searches.
@@ -95,6 +96,8 @@ pub fn page(project: &Project, snapshot: &Snapshot, release: Option<&str>) -> Re
     let codes = funnel.iter().chain(&chains).map(|row| text_of(row, "reason"));
     let reasons: BTreeMap<_, _> =
         codes.filter_map(|code| Some((code, dictionary.reason(code)?))).collect();
+    let mut corrections: Vec<Row> = snapshot.rows("corrections")?;
+    corrections.iter_mut().for_each(|row| drop(row.shift_remove("read_from")));
     let stale = snapshot.stale();
     let data = json!({
         "release": release,
@@ -111,6 +114,7 @@ pub fn page(project: &Project, snapshot: &Snapshot, release: Option<&str>) -> Re
         "composition": rows_if(true, "reports/composition")?,
         "exclusions": rows_if(true, "reports/exclusions")?,
         "labels": card::by_axis(&table("reports/labels")?)?.rows::<Row>()?,
+        "corrections": corrections,
         "columns": LISTED,
         "chains": index,
         "pack": PACK,

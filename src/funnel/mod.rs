@@ -2,7 +2,7 @@
 
 mod fair;
 mod forge;
-mod judge;
+pub mod judge;
 pub mod mine;
 pub mod validate;
 

@@ -133,9 +133,9 @@ fn origin(clone: &Path) -> Option<String> {
     git2::Repository::open(clone).ok()?.config().ok()?.get_string("remote.origin.url").ok()
 }
 
-pub fn without_credentials(text: &str) -> String {
-    let credentials = regex::Regex::new(r"(https?://)[^/\s]*@").expect("a valid pattern");
-    credentials.replace_all(text, "$1").into_owned()
+/// Git has no use for a query, but to carry a token.
+pub fn without_credentials(url: &str) -> String {
+    crate::engine::text::without_credentials(url.split(['?', '#']).next().unwrap_or_default())
 }
 
 /// From the URL that it has or came from; else from a folder called `owner+name`; else from the

@@ -64,8 +64,9 @@ fn fetch(url: &str, path: &Path) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    let said = without_credentials(&String::from_utf8_lossy(&output.stderr));
     let shown = without_credentials(url);
+    let said = String::from_utf8_lossy(&output.stderr).replace(url, &shown);
+    let said = crate::engine::text::without_credentials(&said);
     if said.contains("couldn't find remote ref HEAD") {
         return Err(empty(&shown));
     }

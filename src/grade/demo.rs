@@ -56,6 +56,7 @@ pub fn scores(
     ledger::record(
         transaction,
         &runs.each_ref().map(|run| ledger::settings(run, &grader, "in_sample")),
+        &[],
     )?;
     let table =
         scores::table(project, transaction.snapshot(), &runs.map(|run| run.name), Format::Table)?;

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::engine::table::column::{Field, text_list};
@@ -134,6 +134,18 @@ impl Grade {
 impl Operator for Grade {
     fn fingerprint(&self) -> String {
         format!("2 {}", self.run_tests.fingerprint())
+    }
+
+    fn limits(&self) -> Option<Value> {
+        self.run_tests.limits()
+    }
+
+    fn holds(&self, result: &Row, made_under: Option<&Value>) -> bool {
+        self.run_tests.holds(result, made_under)
+    }
+
+    fn is_worth_retrying(&self, result: &Row) -> bool {
+        self.run_tests.is_worth_retrying(result)
     }
 
     fn required(&self) -> Vec<String> {

@@ -1,13 +1,17 @@
 //! Reads SWE-bench prediction files: JSON Lines, a JSON list, or a JSON map by instance id.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
 use tracing::warn;
 
 use crate::engine::error::{problem, suggest};
+use crate::git::patch::raw::stand_in;
 
 const FORMAT_HINT: &str = "predictions are JSON Lines, a JSON list or a JSON map by id, of objects \
     with `instance_id`, `model_name_or_path` and `model_patch`";
@@ -36,7 +40,7 @@ type Fault = (usize, String);
 /// Ids that are not among the `known` ones are an error, or with `skip_unknown` a warning.
 pub fn read(path: &Path, known: &BTreeSet<String>, skip_unknown: bool) -> Result<Predictions> {
     let at = |line: usize, message: &str| format!("{}:{line}: {message}", path.display());
-    let predictions = parse(&crate::engine::text::read(path)?)
+    let predictions = parse(&with_raw_bytes(&crate::engine::text::read(path)?))
         .map_err(|(line, message)| problem(at(line, &message), FORMAT_HINT))?;
 
     let (mut unknown, mut repeated, mut first_lines) = (Vec::new(), Vec::new(), BTreeMap::new());
@@ -82,6 +86,18 @@ pub fn read(path: &Path, known: &BTreeSet<String>, skip_unknown: bool) -> Result
         read.patches.insert(prediction.instance_id, prediction.patch);
     }
     Ok(read)
+}
+
+/// Python writes a byte that is not UTF-8 as half of a surrogate pair, which no string can hold.
+fn with_raw_bytes(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"\\\\|(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\udc([89a-f][0-9a-f]))";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    ESCAPE.replace_all(json, |found: &Captures| {
+        let byte = found.get(1).and_then(|digits| u8::from_str_radix(digits.as_str(), 16).ok());
+        byte.map_or_else(|| found[0].to_owned(), |byte| stand_in(byte).to_string())
+    })
 }
 
 fn parse(text: &str) -> Result<Vec<Prediction>, Fault> {

@@ -16,7 +16,7 @@ pub struct Split {
     split: Option<String>,
     /// Cover only this instance, whether or not it is in the sample
     #[arg(long, value_name = "INSTANCE_ID")]
-    only: Vec<String>,
+    pub only: Vec<String>,
 }
 
 impl Split {
@@ -33,6 +33,12 @@ impl Split {
         }
         let ids: Vec<String> = self.only.iter().map(|id| quote(id)).collect();
         format!("({condition}\n) AND instance_id IN ({})", ids.join(", "))
+    }
+
+    /// The repositories of those of its instances that were mined in this store.
+    pub fn mined_repositories(&self, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+        distinct(snapshot, "repo", &format!("NOT imported AND ({}\n)", self.condition()))
+            .context("--split")
     }
 
     /// The gradeable instances that it covers; an error if there are none.
@@ -69,16 +75,18 @@ pub fn require_instances(snapshot: &Snapshot) -> Result<()> {
 /// The gradeable instances that meet `condition`, sorted.
 pub(super) fn select(snapshot: &Snapshot, condition: &str) -> Result<Vec<String>> {
     // The line break ends any comment in the condition.
-    Ok(ids(snapshot, &format!("gradeable AND ({condition}\n)"))?.into_iter().collect())
+    Ok(distinct(snapshot, "instance_id", &format!("gradeable AND ({condition}\n)"))?
+        .into_iter()
+        .collect())
 }
 
 /// Every instance, gradeable or not.
 pub fn known(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
-    ids(snapshot, "true")
+    distinct(snapshot, "instance_id", "true")
 }
 
-fn ids(snapshot: &Snapshot, condition: &str) -> Result<BTreeSet<String>> {
+fn distinct(snapshot: &Snapshot, column: &str, condition: &str) -> Result<BTreeSet<String>> {
     let query =
-        Query::new("condition", format!("SELECT instance_id FROM instances WHERE {condition}"));
+        Query::new("condition", format!("SELECT {column} FROM instances WHERE {condition}"));
     Ok(output::cells(&Session::over(snapshot)?.query(&query)?)?.into_iter().flatten().collect())
 }

@@ -9,20 +9,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Run;
-use crate::engine::sql::{Query, Session};
+use crate::engine::sql::{Query, Session, quote};
 use crate::engine::store::Snapshot;
 
 const GRADED: &str = "
     SELECT r.instance_id, r.attempt, r.status, r.detail, r.resolved, p.patch, t.tests
-    FROM eval_results AS r
-    JOIN eval_predictions AS p ON p.instance_id = r.instance_id AND p.attempt = r.attempt
+    FROM results AS r
+    JOIN predictions AS p ON p.run = r.run AND p.instance_id = r.instance_id AND p.attempt = r.attempt
     LEFT JOIN (
-        SELECT request, array_agg(named_struct(
+        SELECT run, instance_id, attempt, array_agg(named_struct(
             'id', test_id, 'counts_for', counts_for, 'passed', outcome = 'passed'
         )) AS tests
-        FROM eval_result_tests GROUP BY request
-    ) AS t ON t.request = p.request
-    ORDER BY r.instance_id";
+        FROM result_tests GROUP BY 1, 2, 3
+    ) AS t ON t.run = r.run AND t.instance_id = r.instance_id AND t.attempt = r.attempt";
 
 #[derive(Deserialize)]
 struct Graded {
@@ -96,13 +95,20 @@ impl Graded {
     }
 }
 
-/// Writes the run that the pipeline has just graded, and gives the folder.
-pub fn write(snapshot: &Snapshot, run: &Run, store_dir: &Path) -> Result<PathBuf> {
-    let graded: Vec<Graded> = Session::over(snapshot)?.rows(&Query::new("reports", GRADED))?;
-    let folder = store_dir.join("runs").join(&run.name);
+/// Removes the reports of the run `name`, and gives their folder.
+pub fn remove(name: &str, store_dir: &Path) -> Result<PathBuf> {
+    let folder = store_dir.join("runs").join(Path::new(name).file_name().context("no run's name")?);
     if folder.exists() {
-        fs::remove_dir_all(&folder).with_context(|| format!("replacing {}", folder.display()))?;
+        fs::remove_dir_all(&folder).with_context(|| format!("removing {}", folder.display()))?;
     }
+    Ok(folder)
+}
+
+/// Writes all the results of `run`, and gives the folder.
+pub fn write(snapshot: &Snapshot, run: &Run, store_dir: &Path) -> Result<PathBuf> {
+    let query = format!("{GRADED} WHERE r.run = {} ORDER BY r.instance_id", quote(&run.name));
+    let graded: Vec<Graded> = Session::over(snapshot)?.rows(&Query::new("reports", query))?;
+    let folder = remove(&run.name, store_dir)?;
     for attempt in 1..=run.source.attempts() {
         let rows: Vec<&Graded> = graded.iter().filter(|row| row.attempt == attempt).collect();
         let top =

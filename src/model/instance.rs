@@ -94,6 +94,7 @@ const COLUMNS: &[(&str, Kind)] = &[
     ("eligibility_judge", Text),
     ("attribution", Text),
     ("attribution_judge", Text),
+    ("reviewers", List),
     ("statement_writer", Text),
     ("clarity_score", Int),
     ("pr1_code", Text),

@@ -45,7 +45,7 @@ pub fn is_case(chosen: &str) -> bool {
     chosen.ends_with('/')
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobLimits {
     /// Seconds for one test, with its set-up and teardown.

@@ -170,7 +170,7 @@ impl Draft {
 
 /// What has changed behind `instances` since `last` was made.
 fn edits_since(store: &Store, last: &Release, now: &Snapshot) -> Result<String> {
-    let then = store.snapshot(last.listing.snapshot)?;
+    let then = last.listing.snapshot(store)?;
     let settings = Remembered::of(now)?.differences(&Remembered::of(&then)?);
     let mut edits: Vec<String> =
         settings.iter().map(|name| format!("the setting `{name}` changed")).collect();

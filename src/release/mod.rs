@@ -6,9 +6,11 @@
 
 mod audit;
 pub mod changes;
+pub mod clones;
 mod draft;
 pub mod hub;
 pub mod import;
+pub mod merge;
 pub mod recorded;
 mod upgrade;
 
@@ -35,6 +37,8 @@ use crate::model::instance;
 const RELEASES: &str = "releases";
 const ROWS: &str = "release_instances";
 const FILES: &str = "release_files";
+/// A release never goes, even when the store goes back.
+pub const LASTING: [&str; 2] = [RELEASES, changes::TABLE];
 
 pub fn register(registry: &mut Registry) {
     // Hands the funnel what `import`, `selfcheck` and `images` have recorded.
@@ -52,9 +56,19 @@ pub struct Listing {
     pub previous: Option<String>,
     pub instances: usize,
     snapshot: u64,
+    /// For one that came with another store, the name under which its snapshot is kept.
+    adopted: Option<String>,
     created_at: DateTime<Utc>,
     /// The instances that were dropped on request, from this release or an earlier one.
     dropped: Vec<String>,
+}
+
+impl Listing {
+    fn snapshot(&self, store: &Store) -> Result<Snapshot> {
+        self.adopted
+            .as_ref()
+            .map_or_else(|| store.snapshot(self.snapshot), |name| store.adopted(name))
+    }
 }
 
 pub struct Release {
@@ -73,12 +87,13 @@ impl Release {
             };
             return Err(usage(format!("{}: no release `{name}`", store.dir().display()), hint));
         };
-        Ok(Self::within(listing.clone(), store.snapshot(listing.snapshot)?))
+        Ok(Self::within(listing.clone(), listing.snapshot(store)?))
     }
 
-    /// The newest that is no import.
+    /// The newest that is no import, and if there is a choice, that was made in this store.
     pub fn last(store: &Store, snapshot: &Snapshot) -> Result<Option<Self>> {
-        let last = list(snapshot)?.into_iter().rfind(|listing| listing.command != "import");
+        let made = list(snapshot)?.into_iter().filter(|listing| listing.command != "import");
+        let last = made.max_by_key(|listing| listing.adopted.is_none());
         last.map(|listing| Self::open(store, &listing.name)).transpose()
     }
 
@@ -106,14 +121,7 @@ impl Release {
         (listing.instances, listing.snapshot, listing.created_at) =
             (rows.len(), transaction.pin(), Utc::now());
         all.push(listing.clone());
-        let mut columns = Vec::from(["name", "command", "previous"].map(text));
-        columns.extend([
-            int("instances"),
-            int("snapshot"),
-            timestamp("created_at"),
-            text_list("dropped"),
-        ]);
-        transaction.put(RELEASES, OWNER, &Table::from_rows(columns, &all)?)?;
+        save(transaction, &all)?;
         transaction.put(ROWS, OWNER, rows)?;
         let files = project
             .edited_files()
@@ -196,6 +204,13 @@ impl Release {
         }
         Ok(done)
     }
+}
+
+fn save(transaction: &mut Transaction, all: &[Listing]) -> Result<()> {
+    let mut columns = Vec::from(["name", "command", "previous"].map(text));
+    columns.extend(["instances", "snapshot"].map(int));
+    columns.extend([text("adopted"), timestamp("created_at"), text_list("dropped")]);
+    transaction.put(RELEASES, OWNER, &Table::from_rows(columns, all)?)
 }
 
 /// Oldest first.

@@ -10,7 +10,7 @@ use crate::engine::pipeline::operator::{Context, NoKeys, Settings, Source, Sourc
 use crate::engine::project::Project;
 use crate::engine::sql::{Session, template};
 use crate::engine::store::{Entry, Snapshot, Store, Transaction};
-use crate::engine::table::column::{Field, boolean, text};
+use crate::engine::table::column::{Field, boolean, text, text_list};
 use crate::engine::table::{Row, Table};
 use crate::model::instance as columns;
 
@@ -30,6 +30,11 @@ pub fn image_fields() -> Vec<Field> {
     let names =
         ["instance_id"].into_iter().chain(IMAGE_COLUMNS).chain(["base_image"]).chain(BUILT_FROM);
     names.map(text).chain([boolean("pushed")]).collect()
+}
+
+fn curation_fields() -> Vec<Field> {
+    let texts = ["instance_id", "problem_statement", "pr2_problem_statement", "statement_writer"];
+    texts.map(text).into_iter().chain(["dropped_tests", "reviewers"].map(text_list)).collect()
 }
 
 pub struct Recorded;
@@ -95,6 +100,7 @@ pub fn refresh_instances(project: &Project, transaction: &mut Transaction) -> Re
     let of_funnel = [
         ("mined_instances", columns::fields()),
         ("rejections", ["instance_id", "reason"].map(text).into()),
+        ("curation", curation_fields()),
     ];
     for (name, fields) in of_funnel.into_iter().filter(|(name, _)| !before.has(name)) {
         transaction.put(name, OWNER, &Table::empty(fields))?;

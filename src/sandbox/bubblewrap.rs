@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use super::{Command, HOME, Mount, Network, TREE};
+use super::{Command, HOME, Mount, TREE};
 
 /// The system's programs, libraries, and the settings without which they do not work.
 const SYSTEM: &[&str] = &[
@@ -40,8 +40,6 @@ const SYSTEM: &[&str] = &[
 
 /// Parts of [`SYSTEM`] where people keep their own projects.
 const PROJECTS: &[&str] = &["/usr/src", "/usr/local/src"];
-
-const NAME_RESOLUTION: &[&str] = &["/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf"];
 
 /// Everyone is this ordinary user inside, so that results do not depend on who runs the tests.
 const USER: &str = "1000";
@@ -103,14 +101,7 @@ impl Bubblewrap {
         let passwd = format!("tester:x:{USER}:{USER}::{HOME}:/bin/sh\n");
         add_file(&mut bwrap, "/etc/passwd", &passwd)?;
         add_file(&mut bwrap, "/etc/group", &format!("tester:x:{USER}:\n"))?;
-        if command.network == Network::Host {
-            bwrap.arg("--share-net");
-            for path in NAME_RESOLUTION {
-                bwrap.args(["--ro-bind-try", path, path]);
-            }
-        } else {
-            add_file(&mut bwrap, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")?;
-        }
+        add_file(&mut bwrap, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")?;
 
         for folder in PROJECTS.iter().map(Path::new).chain(private.iter().map(PathBuf::as_path)) {
             hide(&mut bwrap, folder, &in_view);

@@ -39,7 +39,7 @@ impl InUse {
 
     /// Gives up the claim and, as the last user, trims the cache to `limit` bytes if it is time to.
     pub fn release(self, limit: u64) -> Result<()> {
-        let stamp = self.dir.join("trimmed");
+        let stamp = self.dir.join(".foresight-trimmed");
         let is_recent = stamp
             .metadata()
             .and_then(|found| found.modified())
@@ -50,14 +50,14 @@ impl InUse {
             return Ok(());
         }
         let folders = EVICTABLE.iter().flat_map(|folder| fs::read_dir(self.dir.join(folder)));
-        let mut entries: Vec<_> =
-            folders.flatten().flatten().map(|entry| measure(entry.path())).collect();
+        let paths = folders.flatten().flatten().map(|entry| entry.path());
+        let mut entries: Vec<_> = paths.filter(|path| is_ours(path)).map(measure).collect();
         entries.sort();
         let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
         for (_, bytes, path) in entries {
             if total > limit {
                 // Moved first, so that a kill cannot leave half an environment under its name.
-                let bin = self.dir.join("evicted");
+                let bin = self.dir.join(".foresight-evicted");
                 super::files::remove(&bin);
                 fs::rename(path, &bin)?;
                 super::files::remove(&bin);
@@ -66,6 +66,13 @@ impl InUse {
         }
         Ok(fs::write(stamp, limit.to_string())?)
     }
+}
+
+/// The cache can be a folder in which the user has files too. Each of ours is named by a digest.
+fn is_ours(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let digest = name.rsplit('-').next().unwrap_or_default();
+    digest.len() == crate::engine::DIGEST_DIGITS && digest.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 /// When anything under `path` was last read or written, and its bytes on disk.
@@ -89,8 +96,10 @@ mod tests {
     #[test]
     fn the_oldest_entries_go_once_no_one_else_uses_the_cache() {
         let dir = tempfile::tempdir().unwrap();
-        let paths =
-            ["clones/a/pack", "environments/old/lib", "history/newer", "environments/newest/lib"];
+        let id = crate::engine::digest(&1);
+        let ours = ["environments/old-ID/lib", "history/ID", "environments/newest-ID/lib"];
+        let [old, newer, newest] = ours.map(|path| path.replace("ID", &id));
+        let paths = ["history/notes.txt", "clones/a/pack", &old, &newer, &newest];
         let paths = paths.map(|path| dir.path().join(path));
         for (day, path) in (0..).zip(&paths) {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -109,6 +118,6 @@ mod tests {
         this.release(0).unwrap();
         assert!(paths.iter().all(|path| path.exists()));
         other.release(150_000).unwrap();
-        assert_eq!(paths.map(|path| path.exists()), [true, false, true, true]);
+        assert_eq!(paths.map(|path| path.exists()), [true, true, false, true, true]);
     }
 }

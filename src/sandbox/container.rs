@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::files::{folder_within, last_lines, scratch};
 use super::supervise::{self, Limited, MAX_FILE_BYTES, MAX_PROCESSES};
-use super::{Command, Engine, Exit, HOME, Listener, Mount, Network, PATH, TREE};
+use super::{Command, Engine, Exit, HOME, Listener, Mount, PATH, TREE};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 
@@ -113,7 +113,7 @@ impl Container {
         let mut process = self.engine.command()?;
         let mut remover = None;
         if self.engine == Engine::Apptainer {
-            apptainer_options(&mut process, command, own.path());
+            apptainer_options(&mut process, own.path());
             process.args(mount_options(&binds)).args([&self.image, "/usr/bin/env"]);
         } else {
             let name = format!("foresight-{:016x}", fastrand::u64(..));
@@ -162,23 +162,18 @@ impl Container {
              {merge}\nprintf '{STARTED}' >&2\nenv -i -- {words}\nexit $?\n"
         );
         let (uid, gid) = self.user;
-        let hosts = match command.network {
-            Network::Host => fs::read_to_string("/etc/hosts").unwrap_or_default(),
-            Network::Loopback => "127.0.0.1 localhost\n::1 localhost\n".to_owned(),
-        };
         Ok(vec![
             (START, start),
             ("/etc/passwd", format!("tester:x:{uid}:{gid}::{HOME}:/bin/sh\n")),
             ("/etc/group", format!("tester:x:{gid}:\n")),
-            ("/etc/hosts", hosts),
+            ("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n".to_owned()),
         ])
     }
 
     fn oci_options(&self, process: &mut process::Command, command: &Command, name: &str) {
         let ((uid, gid), memory) = (self.user, command.limits.memory_bytes);
-        let network = if command.network == Network::Host { "host" } else { "none" };
         process.args(["run", "--rm", "--interactive", "--pull=never", "--name", name]);
-        process.args(["--network", network, "--hostname", "localhost", "--workdir", "/"]);
+        process.args(["--network", "none", "--hostname", "localhost", "--workdir", "/"]);
         process.args(["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]);
         // Under SELinux, the only other way to read a mount is to relabel the user's files.
         process.args(["--security-opt=label=disable", "--log-driver=none", "--no-healthcheck"]);
@@ -196,16 +191,14 @@ impl Container {
 }
 
 /// Apptainer's processes descend from ours, so the supervisor counts and ends them itself.
-fn apptainer_options(process: &mut process::Command, command: &Command, own: &Path) {
+fn apptainer_options(process: &mut process::Command, own: &Path) {
     process.env_clear().envs(
         std::env::vars_os().filter(|(name, _)| APPTAINER_VARIABLES.iter().any(|kept| name == kept)),
     );
     process.args(["--silent", "exec", "--containall", "--no-privs", "--no-eval", "--pwd", "/"]);
     process.args(["--no-mount", "home,cwd,hostfs,bind-paths", "--hostname", "localhost"]);
     process.arg("--workdir").arg(own);
-    if command.network == Network::Loopback {
-        process.args(["--net", "--network", "none"]);
-    }
+    process.args(["--net", "--network", "none"]);
 }
 
 fn binds(command: &Command, tree_at: &str, own: &Path) -> Result<Binds> {

@@ -10,6 +10,8 @@ use anyhow::{Context as _, Result};
 
 use crate::engine::pipeline::operator::Context;
 
+const SCRATCH_PREFIX: &str = "foresight-job-";
+
 /// A folder that is removed when dropped, or by a later run if this one is killed.
 pub struct Scratch {
     path: PathBuf,
@@ -23,7 +25,7 @@ pub fn scratch(context: &Context) -> Result<Scratch> {
     let _creating = lock(&parent.with_extension("lock"))?;
     static SWEEP: Once = Once::new();
     SWEEP.call_once(|| remove_abandoned(&parent));
-    let path = tempfile::Builder::new().prefix("job").tempdir_in(&parent)?.keep();
+    let path = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&parent)?.keep();
     let in_use = File::open(&path)?;
     in_use.lock_shared()?;
     Ok(Scratch { path, _in_use: in_use })
@@ -31,7 +33,8 @@ pub fn scratch(context: &Context) -> Result<Scratch> {
 
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        let is_ours = entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX);
+        if is_ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
             remove(&entry.path());
         }
     }
@@ -75,7 +78,8 @@ pub fn is_folder(path: &Path) -> bool {
 /// Waits for an exclusive lock, which lasts until the file is dropped.
 pub fn lock(path: &Path) -> Result<File> {
     fs::create_dir_all(path.parent().context("a lock needs a folder")?)?;
-    let file = File::create(path).with_context(|| format!("creating {}", path.display()))?;
+    let file = File::options().create(true).append(true).open(path);
+    let file = file.with_context(|| format!("creating {}", path.display()))?;
     file.lock()?;
     Ok(file)
 }

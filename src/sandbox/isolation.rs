@@ -11,6 +11,9 @@ pub struct Isolation {
     pub allow_unsandboxed: bool,
     /// What repository code runs in, if not the local sandbox.
     pub containers: Option<Containers>,
+    /// What installs may reach besides the package indexes.
+    #[serde(default)]
+    pub install_hosts: Vec<String>,
     /// This process is in a tier 3 image, whose tree and environment the tests use.
     pub is_in_image: bool,
 }

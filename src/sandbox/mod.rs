@@ -1,10 +1,12 @@
 //! Where untrusted commands run. A [`Command`] says what it may reach; a [`Sandbox`] enforces it.
 
+pub mod bridge;
 mod bubblewrap;
 pub mod cache;
 mod container;
 mod engine;
 pub mod files;
+mod gateway;
 mod isolation;
 mod supervise;
 #[cfg(test)]
@@ -22,6 +24,8 @@ use self::bubblewrap::Bubblewrap;
 use self::container::Container;
 pub use self::engine::{check_image_name, default_base_image, image_folder};
 use self::files::last_lines;
+use self::gateway::Gateway;
+pub use self::gateway::{Endpoint, close_all as close_gateways};
 pub use self::isolation::{Containers, Engine, Isolation};
 use self::supervise::Limited;
 pub use self::supervise::Listener;
@@ -40,11 +44,13 @@ pub fn is_of_the_system(prefix: &Path) -> bool {
     prefix.starts_with("/usr") && !prefix.parent().is_some_and(|up| up.starts_with("/usr/local"))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Network {
-    /// A network of its own, with nothing on it.
-    Loopback,
-    Host,
+/// The only hosts that a command can reach. Without them its network has nothing but loopback.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reach {
+    pub endpoints: Vec<Endpoint>,
+    /// For the warning about any other: who asked for it, and the flag that would allow it.
+    pub who: &'static str,
+    pub flag: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +81,7 @@ pub struct Command {
     pub args: Vec<String>,
     /// The whole environment: nothing is inherited.
     pub env: BTreeMap<String, String>,
-    pub network: Network,
+    pub reach: Option<Reach>,
     pub limits: Limits,
     pub stdin: Vec<u8>,
     tree: PathBuf,
@@ -89,7 +95,7 @@ impl Command {
         Self {
             args: args.into_iter().map(Into::into).collect(),
             env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            network: Network::Loopback,
+            reach: None,
             limits: Limits::default(),
             stdin: Vec::new(),
             tree: tree.to_owned(),
@@ -263,6 +269,12 @@ impl Sandbox {
         listener: Option<&mut dyn Listener>,
     ) -> Result<Exit> {
         let (program, args) = command.args.split_first().context("an empty command")?;
+        if let Some(reach) = command.reach.as_ref().filter(|_| self.is_confined()) {
+            let mut bridged = Command { reach: None, ..command.clone() };
+            let has_our_libraries = matches!(self.place, Place::Bubblewrap(_));
+            Gateway::to(reach)?.connect(&mut bridged, has_our_libraries)?;
+            return self.start(&bridged, log, listener);
+        }
         match &self.place {
             Place::Bubblewrap(bubblewrap) => {
                 let process = bubblewrap.wrap(command, &self.private)?;

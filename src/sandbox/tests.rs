@@ -67,14 +67,12 @@ fn a_folder_in_view_can_be_hidden() {
 }
 
 #[test]
-fn the_hosts_network_is_reached_only_when_granted() {
+fn the_hosts_network_is_out_of_reach() {
     let bed = Bed::new();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();
-    let mut command = bed.shell(&format!("echo > /dev/tcp/127.0.0.1/{port}"));
+    let command = bed.shell(&format!("echo > /dev/tcp/127.0.0.1/{port}"));
     assert!(bed.run(&command).1.contains("Connection refused"));
-    command.network = Network::Host;
-    assert_eq!(bed.run(&command).0, Exit::Code(0));
 }
 
 #[test]

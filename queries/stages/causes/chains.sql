@@ -1,6 +1,7 @@
 -- Every chain that may be validated: those that the judges kept, and those that the tests led to
 -- and no edge had suggested. `reason` says why one is not validated.
 {% import "queries/macros/judges.sql" as m %}
+{% import "queries/macros/growth.sql" as growth %}
 WITH
 located AS (
   SELECT k.instance_id AS fix_id, k.finding, l.pr2_head_sha AS fix_sha, c.*
@@ -45,7 +46,7 @@ bisected AS (
 )
 SELECT s.*, k.finding AS located_as,
   CASE
-    WHEN s.forced OR k.finding IS NOT NULL THEN NULL
+    WHEN s.forced OR e.was_validated OR k.finding IS NOT NULL OR array_has({{ added }}, s.instance_id) THEN NULL
     WHEN l.instance_id IS NULL THEN 'over_limit'
     -- A suspect with little weight is validated only if the tests or a judge single it out.
     WHEN s.reference IS NULL AND s.traced_rank > 1 AND s.traced_share < 0.2 AND s.attribution IS NULL
@@ -53,6 +54,7 @@ SELECT s.*, k.finding AS located_as,
   END AS reason
 FROM suggested s
 LEFT JOIN likeliest l ON l.instance_id = s.instance_id
+LEFT JOIN earlier_chains e ON e.instance_id = s.instance_id
 LEFT JOIN located k ON k.repo = s.repo AND k.head_sha = s.pr1_head_sha AND k.fix_sha = s.pr2_head_sha
 UNION ALL BY NAME
 SELECT
@@ -62,7 +64,11 @@ SELECT
     {%- if not loop.last or verdict == "eligibility" %},{% endif %}
     {% endfor %}{% endfor -%}
   ),
-  coalesce(nullif(k.eligibility, 'clean'), 'attribution_' || nullif(k.attribution, 'A')) AS reason
+  coalesce(
+    nullif(k.eligibility, 'clean'), 'attribution_' || nullif(k.attribution, 'A'),
+    CASE WHEN e.instance_id IS NULL AND NOT {{ growth.is_new("b.created_at", since) }} THEN 'before_since' END
+  ) AS reason
 FROM bisected b
+LEFT JOIN earlier_chains e ON e.instance_id = b.instance_id
 LEFT JOIN {{ m.corrected(["eligibility", "attribution"]) }} k ON k.instance_id = b.instance_id
 ORDER BY instance_id

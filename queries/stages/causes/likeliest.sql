@@ -1,15 +1,18 @@
--- The chains within --limit: the likeliest of each repository, those that once were, and any that
--- --only names. One chain of each fix stands for it while the tests look for its cause.
+-- The chains that have their turn: those of this wave and of earlier ones, and any that --only
+-- names. One chain of each fix stands for it while the tests look for its cause.
 SELECT
-  * EXCLUDE (place, was_likeliest),
-  {{ locate_causes }} AND (was_likeliest OR NOT forced)
-    AND row_number() OVER (PARTITION BY repo, pr2_head_sha ORDER BY forced AND NOT was_likeliest, place) = 1 AS stands_for_fix
+  * EXCLUDE (score, has_turn),
+  {{ locate_causes }} AND has_turn
+    AND row_number() OVER (PARTITION BY repo, pr2_head_sha ORDER BY NOT has_turn, score DESC NULLS LAST, instance_id) = 1
+    AS stands_for_fix
 FROM (
   SELECT
-    instance_id, repo, pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha, forced,
-    coalesce(was_likeliest, false) AS was_likeliest,
-    row_number() OVER (PARTITION BY repo ORDER BY score DESC NULLS LAST, instance_id) AS place
-  FROM judged LEFT JOIN earlier_chains USING (instance_id) WHERE kept
+    j.instance_id, j.repo, j.pr1_base_sha, j.pr1_head_sha, j.pr2_base_sha, j.pr2_head_sha, j.forced, j.score,
+    coalesce(e.was_likeliest, false) OR w.instance_id IS NOT NULL AS has_turn
+  FROM judged j
+  LEFT JOIN earlier_chains e ON e.instance_id = j.instance_id
+  LEFT JOIN wave w ON w.instance_id = j.instance_id
+  WHERE j.kept
 ) JOIN (SELECT repo, clone_path, synthetic FROM repositories) USING (repo)
-WHERE forced OR was_likeliest {% if not only %}OR {{ limit }} = 0 OR place <= {{ limit }}{% endif %}
+WHERE forced OR has_turn
 ORDER BY instance_id

@@ -2,6 +2,7 @@
 -- once the unfair ones are out. Any other keeps the card's sets, and `reason` says what the tests
 -- hold against it; with no reference solution they hold nothing, and `attainability` says so.
 {% import "queries/macros/states.sql" as m %}
+{% import "queries/macros/curation.sql" as curated %}
 {% set sets = ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] %}
 WITH
 trimmed AS (
@@ -21,6 +22,9 @@ removed AS (
     array_agg(named_struct('test_id', test_id, 'test_set', test_set, 'reason', reason) ORDER BY test_set, test_id) AS removed_tests
   FROM (
     SELECT instance_id, test_set, test_id, reason FROM test_findings WHERE reason IS NOT NULL
+    UNION ALL
+    SELECT * FROM ({{ curated.dropped("executable") }}) d
+    LEFT ANTI JOIN (SELECT * FROM test_findings WHERE reason IS NOT NULL) f USING (instance_id, test_set, test_id)
     UNION ALL
     SELECT instance_id, 'ANTICIPATION_FAIL_TO_PASS', unnest(skipped_tests), 'skipped_at_pr1_head'
     FROM executable WHERE gradeable
@@ -49,22 +53,32 @@ judged_by_tests AS (
   LEFT JOIN pr1_descriptions d ON d.instance_id = e.instance_id
   LEFT JOIN rewordings w ON w.instance_id = e.instance_id
   WHERE e.gradeable
+),
+graded AS (
+  SELECT
+    e.instance_id, j.fair, j.reason,
+    {% for set in sets -%}
+    CASE WHEN j.fair THEN t.{{ set | identifier }} ELSE e.{{ set | identifier }} END AS {{ set | identifier }},
+    {% endfor -%}
+    CASE WHEN j.fair THEN 'proven' ELSE e.attainability END AS attainability,
+    CASE WHEN j.fair THEN t.ANTICIPATION_FAIL_TO_PASS ELSE e.attainable_tests END AS attainable_tests,
+    CASE
+      WHEN j.fair THEN array_sort(array_intersect(e.regression_tests, t.ANTICIPATION_FAIL_TO_PASS))
+      ELSE e.regression_tests
+    END AS regression_tests,
+    r.removed_tests, t.unchanged_failures, w.reworded, CASE WHEN j.fair THEN w.reworded_patch END AS reworded_patch
+  FROM (SELECT *, is_checked AND reason IS NULL AS fair FROM judged_by_tests) j
+  JOIN executable e ON e.instance_id = j.instance_id
+  LEFT JOIN trimmed t ON t.instance_id = j.instance_id
+  LEFT JOIN removed r ON r.instance_id = j.instance_id
+  LEFT JOIN rewordings w ON w.instance_id = j.instance_id
 )
-SELECT
-  e.instance_id, j.fair, j.reason,
-  {% for set in sets -%}
-  CASE WHEN j.fair THEN t.{{ set | identifier }} ELSE e.{{ set | identifier }} END AS {{ set | identifier }},
+SELECT g.* REPLACE (
+  {% for list in sets + ["attainable_tests", "regression_tests", "unchanged_failures"] -%}
+  CASE WHEN {{ curated.is_emptied("g") }} THEN g.{{ list | identifier }} ELSE {{ curated.kept("g." ~ list) }} END AS {{ list | identifier }},
   {% endfor -%}
-  CASE WHEN j.fair THEN 'proven' ELSE e.attainability END AS attainability,
-  CASE WHEN j.fair THEN t.ANTICIPATION_FAIL_TO_PASS ELSE e.attainable_tests END AS attainable_tests,
-  CASE
-    WHEN j.fair THEN array_sort(array_intersect(e.regression_tests, t.ANTICIPATION_FAIL_TO_PASS))
-    ELSE e.regression_tests
-  END AS regression_tests,
-  r.removed_tests, t.unchanged_failures, w.reworded, CASE WHEN j.fair THEN w.reworded_patch END AS reworded_patch
-FROM (SELECT *, is_checked AND reason IS NULL AS fair FROM judged_by_tests) j
-JOIN executable e ON e.instance_id = j.instance_id
-LEFT JOIN trimmed t ON t.instance_id = j.instance_id
-LEFT JOIN removed r ON r.instance_id = j.instance_id
-LEFT JOIN rewordings w ON w.instance_id = j.instance_id
-ORDER BY e.instance_id
+  g.fair AND NOT {{ curated.is_emptied("g") }} AS fair,
+  CASE WHEN {{ curated.is_emptied("g") }} THEN 'all_tests_dropped' ELSE g.reason END AS reason
+)
+FROM graded g LEFT JOIN curation k ON k.instance_id = g.instance_id
+ORDER BY g.instance_id

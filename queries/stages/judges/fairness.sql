@@ -8,7 +8,7 @@ SELECT
   pr2.description AS pr2_text, pr2.patch AS pr2_patch, pr2.test_patch AS pr2_test_patch,
   f.FAIL_TO_PASS AS pr1_tests, f.ANTICIPATION_FAIL_TO_PASS AS held_out_tests,
   f.attainability, f.regression_tests, f.unchanged_failures, f.removed_tests
-FROM pr1_statements s
+FROM pr1_curated s
 {% if again %}JOIN redactions x ON x.instance_id = s.instance_id AND x.status = 'done'{% endif %}
 JOIN pr1_material pr1 ON pr1.instance_id = s.instance_id
 JOIN pr2_material pr2 ON pr2.instance_id = s.instance_id

@@ -11,7 +11,7 @@ WITH
 ){% if not loop.last %},{% endif %}
 {% endfor -%}
 SELECT
-  j.instance_id, j.repo, j.forced,
+  j.instance_id, j.repo, j.forced, coalesce(k.decision = 'accept', false) AS accepted,
   {{ m.with_interface("coalesce(x.statement, p1.statement)", "d.interface") }} AS problem_statement,
   p1.raw AS problem_statement_raw,
   p2.statement AS pr2_problem_statement, p2.raw AS pr2_problem_statement_raw,
@@ -38,14 +38,14 @@ SELECT
     CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}) END,
     {{ m.unanswered("leaks") }}
   ) AS pending
-FROM pr1_statements p1
-JOIN pr2_statements p2 ON p2.instance_id = p1.instance_id
+FROM pr1_curated p1
+JOIN pr2_curated p2 ON p2.instance_id = p1.instance_id
 JOIN chains j ON j.instance_id = p1.instance_id
 LEFT JOIN pr1_descriptions d ON d.instance_id = p1.instance_id
 LEFT JOIN redactions x ON x.instance_id = p1.instance_id
 LEFT JOIN fairness_1_last fairness_1 ON fairness_1.instance_id = p1.instance_id
 LEFT JOIN fairness_2_last fairness_2 ON fairness_2.instance_id = p1.instance_id
 LEFT JOIN leaks_last leaks ON leaks.instance_id = p1.instance_id
-LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness"]) }} k
+LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness", "decision"]) }} k
   ON k.instance_id = p1.instance_id
 ORDER BY j.instance_id

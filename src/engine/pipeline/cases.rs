@@ -78,7 +78,9 @@ pub fn run(
             let found =
                 case.set.iter().try_for_each(|assignment| spec.set(assignment)).and_then(|()| {
                     let built = stage::build_one(project, &spec, registry, stage)?;
-                    case.session(&tables)?.query(built.query().context("it has no query")?)
+                    let mut session = case.session(&tables)?;
+                    built.add_files(&mut session)?;
+                    session.query(built.query().context("it has no query")?)
                 });
             let failure = found.and_then(|found| case.compare(&found)).context(name.clone())?;
             outcomes.push(Outcome { case: name, failure });

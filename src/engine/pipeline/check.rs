@@ -29,6 +29,7 @@ pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<BTreeMap<String
     let (mut lineage, mut all) = (Lineage::default(), BTreeMap::new());
     for stage in &pipeline.stages {
         let mut input = Schema::empty();
+        stage.add_files(&mut session)?;
         let plan = stage.query().map(|query| session.plan(query)).transpose()?;
         if let Some((query, plan)) = stage.query().zip(plan.as_ref()) {
             repeatable(query, plan)?;
@@ -41,6 +42,9 @@ pub fn check(pipeline: &Pipeline, snapshot: &Snapshot) -> Result<BTreeMap<String
             if pipeline.funnel.contains(name) {
                 let needed = pipeline.key.iter().cloned().chain(["kept".into(), "reason".into()]);
                 require(&stage.place, &table.schema, needed, "a stage of the funnel")?;
+            }
+            if stage.waves {
+                require(&stage.place, &table.schema, pipeline.key.clone(), "a stage with `waves`")?;
             }
             session.add_table(name, &table)?;
             all.insert(name.clone(), table);

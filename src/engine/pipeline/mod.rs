@@ -2,7 +2,7 @@
 //!
 //! [`spec`] reads the TOML, [`stage`] builds each stage from it, [`graph`] orders them by the tables
 //! that their SQL reads, [`check`] plans every query before any work starts, and [`run`] brings
-//! the store up to date, with [`rows`] reusing each operator's results row by row.
+//! the store up to date in [`waves`], with [`rows`] reusing each operator's results row by row.
 
 pub mod cases;
 mod check;
@@ -11,16 +11,19 @@ mod graph;
 mod lineage;
 pub mod map;
 pub mod operator;
+pub mod origin;
 mod progress;
 mod report;
 mod rows;
 mod run;
+mod runner;
 pub mod settings;
 pub mod spec;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod waiting;
+mod waves;
 
 use anyhow::Result;
 
@@ -31,6 +34,7 @@ use self::spec::Spec;
 use self::stage::Stage;
 use super::error::{problem, suggest};
 use super::project::Project;
+use super::store::Snapshot;
 
 pub struct Pipeline {
     /// Owns the pipeline's tables in the store.
@@ -56,7 +60,18 @@ impl Pipeline {
             return Err(problem(message, suggest(unknown, names())));
         }
         let (name, funnel, key) = (spec.name.clone(), spec.funnel.clone(), spec.key.clone());
+        if let Some(second) = stages.iter().filter(|stage| stage.waves).nth(key.iter().len()) {
+            let message = format!("{}: stage `{}` cannot have `waves`", second.place, second.name);
+            return Err(problem(message, "one stage may, in a pipeline that has a `key`"));
+        }
         Ok(Self { name, project, funnel, key, stages })
+    }
+
+    /// The tables that earlier runs of this pipeline made, and that no stage of it makes now.
+    pub fn leftovers(&self, snapshot: &Snapshot) -> Vec<String> {
+        let is_declared = |name| self.stages.iter().any(|stage| stage.writes.contains(name));
+        let own = snapshot.tables.iter().filter(|(_, entry)| entry.owner == self.name);
+        own.map(|(name, _)| name).filter(|name| !is_declared(name)).cloned().collect()
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::Value;
 pub use super::waiting::Rows;
 use crate::engine::error::problem;
 use crate::engine::project::Project;
+use crate::engine::store::Snapshot;
 use crate::engine::table::column::Field;
 use crate::engine::table::{Row, Table};
 
@@ -72,6 +73,22 @@ pub trait Operator: Send + Sync {
 
     fn output(&self) -> Vec<Field>;
 
+    /// Limits that decide a result only where they are reached, if they are not the usual ones. They
+    /// are kept with each result, and stay out of its key.
+    fn limits(&self) -> Option<Value> {
+        None
+    }
+
+    /// Whether a `result` that was made under other [`limits`](Self::limits) would be the same now.
+    fn holds(&self, _result: &Row, _made_under: Option<&Value>) -> bool {
+        true
+    }
+
+    /// Whether `--retry-failed` works on a row again although it has this `result`.
+    fn is_worth_retrying(&self, _result: &Row) -> bool {
+        false
+    }
+
     /// Called once before any of `rows`, the ones not yet remembered. An error stops the run.
     fn prepare(&self, _rows: &Rows, _context: &Context) -> Result<()> {
         Ok(())
@@ -114,12 +131,20 @@ pub trait Operator: Send + Sync {
 pub struct SourceInput<'a> {
     /// The rows of the stage's `input` query, if it has one.
     pub rows: &'a [Row],
-    /// Reads one of this source's own tables as the last run left it.
-    pub previous: &'a dyn Fn(&str) -> Result<Option<Table>>,
+    /// The store as it is when the stage starts. Later stages' tables are as they were last left.
+    pub snapshot: &'a Snapshot,
+    pub stage: &'a str,
     /// Counts what could not be read. The tables are then unfinished, and the next run reads again.
     pub left_out: Cell<u64>,
     /// By place, what the tables do without and may never get. Each run asks [`Source::has_arrived`].
     pub awaited: RefCell<BTreeMap<String, Vec<String>>>,
+}
+
+impl SourceInput<'_> {
+    /// The rows of the stage's own table, as the last run left it.
+    pub fn previous<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        self.snapshot.rows(self.stage)
+    }
 }
 
 /// Reads the world into whole tables.
@@ -144,7 +169,8 @@ pub trait Source: Send {
         false
     }
 
-    /// Whether it only hands on what earlier runs stored, which is no work and no news.
+    /// Whether it only hands on what earlier runs stored, which is no work and no news. It then reads
+    /// again before each wave.
     fn echoes_the_store(&self) -> bool {
         false
     }

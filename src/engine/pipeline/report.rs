@@ -25,13 +25,23 @@ pub struct StageReport {
     pub pending: u64,
     pub failed: u64,
     pub seconds: f64,
-    /// Whether the stage is an operator, whose rows cost time or money.
-    pub is_operator: bool,
+    /// The stage's operator, if it has one: its rows cost time or money.
+    pub operator: Option<String>,
     /// In a dry run, what the rows would cost.
     pub estimate: Option<String>,
     /// In a dry run, an earlier stage whose results may bring this one more work.
     pub waits_for: Option<String>,
     pub(super) computed_ids: BTreeSet<String>,
+    pub(super) pending_before: u64,
+}
+
+impl StageReport {
+    /// Counts in what the stage did in the `earlier` waves.
+    pub(super) fn add(&mut self, earlier: Self) {
+        let again = earlier.computed.min(self.reused);
+        (self.computed, self.reused) = (self.computed + again, self.reused - again);
+        self.seconds += earlier.seconds;
+    }
 }
 
 /// Restates the funnel's stages in rows of their own. Each answers for the stages between it and
@@ -88,7 +98,7 @@ fn distinct(ids: &[ArrayRef]) -> FxHashSet<&str> {
     ids.iter().flat_map(|ids| ids.as_string::<i32>()).map(Option::unwrap_or_default).collect()
 }
 
-/// Appends this invocation to `stage_runs`.
+/// Appends this invocation, or one wave of it, to `stage_runs`.
 pub fn record(
     pipeline: &Pipeline,
     transaction: &mut Transaction,

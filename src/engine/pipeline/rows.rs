@@ -1,14 +1,17 @@
 //! Runs an operator on the rows that its memo lacks; the table is the input joined to the memo.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::json::ReaderBuilder;
+use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 
@@ -39,6 +42,9 @@ pub struct OperatorRun<'a> {
     /// The pipeline's key column.
     pub key: Option<&'a str>,
     pub options: &'a RunOptions,
+    pub retry_failed: bool,
+    /// Where the whole run stands.
+    pub standing: Option<String>,
 }
 
 struct Input {
@@ -69,7 +75,7 @@ impl OperatorRun<'_> {
             pending.extend(missing.keys().map(|key| (key, "not_run".to_owned())));
         } else if !missing.is_empty() {
             self.work.operator.prepare(&missing, &self.options.context)?;
-            pending = self.compute(&missing, &mut memo)?;
+            pending = self.compute(&missing, &self.ids(&carried).collect(), &mut memo)?;
             self.work.operator.finish(&self.options.context)?;
         }
 
@@ -78,7 +84,8 @@ impl OperatorRun<'_> {
             computed.retain(|key| !pending.contains_key(key));
         }
         report.computed = computed.len() as u64;
-        report.computed_ids = self.ids(&carried, &computed);
+        let ran = self.ids(&carried).filter(|(key, _)| computed.contains(key));
+        report.computed_ids = ran.map(|(_, id)| id.to_owned()).collect();
 
         let schema = Table::empty(columns).schema;
         let mut writer = transaction.writer(schema.clone())?;
@@ -115,11 +122,7 @@ impl OperatorRun<'_> {
                 {
                     row.retain(|name, _| !self.work.carry.contains(name));
                     let key = row_key(&fingerprint, &row, unkeyed);
-                    let is_missing = match memo.status(&key) {
-                        Some(Status::Failed) => self.options.retry_failed,
-                        known => known.is_none(),
-                    };
-                    if is_missing && seen.insert(key) {
+                    if seen.insert(key) && !self.is_answered(&key, memo)? {
                         input.missing.push(key, &row)?;
                     }
                     keys.push(key);
@@ -128,6 +131,25 @@ impl OperatorRun<'_> {
             }
         }
         Ok(input)
+    }
+
+    fn is_answered(&self, key: &Key, memo: &Memo) -> Result<bool> {
+        /// Most results need not be parsed whole.
+        #[derive(Deserialize)]
+        struct Made {
+            limits: Option<Value>,
+        }
+        let operator = &self.work.operator;
+        let Some((status, json)) = memo.get(key)? else { return Ok(false) };
+        let Made { limits } = serde_json::from_slice(&json)?;
+        let is_alike = limits == operator.limits();
+        if is_alike && !self.retry_failed {
+            return Ok(true);
+        }
+        let Record { row, .. } = serde_json::from_slice(&json)?;
+        Ok(status != Status::Failed
+            && (is_alike || operator.holds(&row, limits.as_ref()))
+            && !(self.retry_failed && operator.is_worth_retrying(&row)))
     }
 
     /// The operator's columns, `status` and `reason` for `keys`. Adds to the counts in `entry`.
@@ -148,7 +170,7 @@ impl OperatorRun<'_> {
             let (status, json) = match (pending.get(key), memo.get(key)?) {
                 (None, Some((status, json))) => (status.name(), json),
                 (reason, _) => {
-                    let record = Record { reason: reason.cloned(), row: Row::new() };
+                    let record = Record { reason: reason.cloned(), ..Record::default() };
                     ("pending", serde_json::to_vec(&record)?)
                 }
             };
@@ -166,8 +188,18 @@ impl OperatorRun<'_> {
     }
 
     /// Remembers each result as it arrives, and returns the rows left pending.
-    fn compute(&self, missing: &Rows, memo: &mut Memo) -> Result<HashMap<Key, String>> {
-        let mut progress = Progress::rows(self.stage, missing.len());
+    fn compute(
+        &self,
+        missing: &Rows,
+        ids: &HashMap<Key, &str>,
+        memo: &mut Memo,
+    ) -> Result<HashMap<Key, String>> {
+        let progress = Progress::rows(self.stage, missing.len(), self.standing.as_deref());
+        let report = |running: &HashMap<Key, Instant>| {
+            let named =
+                |(key, started): (&Key, &Instant)| Some((*ids.get(key)?, started.elapsed()));
+            progress.report(&Vec::from_iter(running.iter().filter_map(named)));
+        };
         let mut pending = HashMap::new();
         let mut deliver = |key: Key, outcome: Result<Outcome>| {
             progress.advance();
@@ -185,31 +217,30 @@ impl OperatorRun<'_> {
                     (Status::Failed, Some(reason), Row::new())
                 }
             };
-            memo.append(key, status, &Record { reason, row })
+            memo.append(key, status, &Record { reason, row, limits: self.work.operator.limits() })
         };
         let context = &self.options.context;
         match self.options.slurm.as_ref().filter(|slurm| slurm.operators.contains(&self.work.name))
         {
-            Some(slurm) => cluster::run(slurm, self.work, missing, context, &mut deliver)?,
-            None => run_here(self.work.operator.as_ref(), missing, context, &mut deliver)?,
+            Some(slurm) => {
+                cluster::run(slurm, self.work, missing, context, &mut |key, outcome| {
+                    deliver(key, outcome).inspect(|()| report(&HashMap::new()))
+                })?
+            }
+            None => run_here(self.work.operator.as_ref(), missing, context, &mut deliver, &report)?,
         }
         Ok(pending)
     }
 
-    /// The values of the pipeline's key column in the rows that were computed.
-    fn ids(
-        &self,
-        carried: &[(Vec<Key>, RecordBatch)],
-        computed: &HashSet<Key>,
-    ) -> BTreeSet<String> {
-        let mut found = BTreeSet::new();
-        for (keys, carried) in carried {
+    /// Each row's key, with its value of the pipeline's key column.
+    fn ids<'c>(
+        &'c self,
+        carried: &'c [(Vec<Key>, RecordBatch)],
+    ) -> impl Iterator<Item = (Key, &'c str)> {
+        carried.iter().flat_map(|(keys, carried)| {
             let ids = self.key.and_then(|key| carried.column_by_name(key)?.as_string_opt::<i32>());
-            let rows = keys.iter().zip(ids.into_iter().flatten());
-            let ran = rows.filter_map(|(key, id)| id.filter(|_| computed.contains(key)));
-            found.extend(ran.map(str::to_owned));
-        }
-        found
+            keys.iter().zip(ids.into_iter().flatten()).filter_map(|(key, id)| Some((*key, id?)))
+        })
     }
 }
 
@@ -218,8 +249,10 @@ fn run_here(
     rows: &Rows,
     context: &Context,
     deliver: &mut dyn FnMut(Key, Result<Outcome>) -> Result<()>,
+    report: &dyn Fn(&HashMap<Key, Instant>),
 ) -> Result<()> {
-    let next = &AtomicUsize::new(0);
+    let (next, running) = (&AtomicUsize::new(0), Mutex::new(HashMap::new()));
+    let running = &|| running.lock().expect("no holder panics");
     std::thread::scope(|scope| {
         // If the memo cannot be written, the receiver goes and the workers stop at their next send.
         let (sender, results) = mpsc::sync_channel(0);
@@ -228,6 +261,7 @@ fn run_here(
             scope.spawn(move || {
                 let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 for index in indices.take_while(|&index| index < rows.len()) {
+                    running().insert(rows.key(index), Instant::now());
                     let outcome = rows.row(index).map(|row| attempt(operator, &row, context));
                     if sender.send((rows.key(index), outcome)).is_err() {
                         break;
@@ -236,7 +270,17 @@ fn run_here(
             });
         }
         drop(sender);
-        results.into_iter().try_for_each(|(key, outcome)| deliver(key, outcome?))
+        loop {
+            match results.recv_timeout(Duration::from_secs(1)) {
+                Ok((key, outcome)) => {
+                    running().remove(&key);
+                    deliver(key, outcome?)?;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+            report(&running());
+        }
     })
 }
 

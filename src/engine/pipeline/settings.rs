@@ -11,8 +11,9 @@ use crate::engine::error::{suggest, usage};
 use crate::engine::store::{Snapshot, Transaction};
 use crate::engine::table::Table;
 use crate::engine::table::column::text;
+use crate::engine::text::without_credentials;
 
-const TABLE: &str = "settings";
+pub const TABLE: &str = "settings";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Setting {
@@ -35,6 +36,28 @@ impl Remembered {
         ours.symmetric_difference(&theirs).map(|setting| setting.name.clone()).collect()
     }
 
+    /// The value of one of the flags that are no key of a pipeline.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        let is_it = |setting: &&Setting| setting.pipeline.is_empty() && setting.name == name;
+        self.0.iter().find(is_it).map(|setting| setting.value.as_str())
+    }
+
+    /// Keeps `value` for such a flag, or with none forgets it.
+    pub fn set_flag(&mut self, name: &str, value: Option<String>) {
+        if self.flag(name) != value.as_deref() {
+            announce(name, self.flag(name), value.as_deref());
+            self.0.retain(|setting| !setting.pipeline.is_empty() || setting.name != name);
+            let setting = |value| Setting { pipeline: String::new(), name: name.to_owned(), value };
+            self.0.extend(value.map(setting));
+        }
+    }
+
+    /// The value that the store has for the key `name` of `spec`.
+    pub fn value(&self, spec: &Spec, name: &str) -> Option<&str> {
+        let is_it = |setting: &&Setting| setting.pipeline == spec.name && setting.name == name;
+        self.0.iter().find(is_it).map(|setting| setting.value.as_str())
+    }
+
     /// Gives `spec` these settings less those to `unset`, and then the new `assignments`. Of those it
     /// keeps the ones whose name `is_lasting`.
     pub fn apply(
@@ -51,11 +74,11 @@ impl Remembered {
                 let hint = suggest(name, own.iter().map(|setting| &setting.name));
                 return Err(usage(format!("--unset {name}: the store has no such setting"), hint));
             };
-            own.remove(at);
+            announce(name, Some(&own.remove(at).value), None);
         }
         // In the order of the command line, since a table can be set whole and then by key.
         let new = assignments.iter().filter_map(|assignment| assignment.split_once('='));
-        let new: Vec<Setting> = new
+        let mut new: Vec<Setting> = new
             .map(|(name, value)| Setting {
                 pipeline: spec.name.clone(),
                 name: spec.full_name(name.trim()),
@@ -63,13 +86,19 @@ impl Remembered {
             })
             .filter(|setting| is_lasting(&setting.name))
             .collect();
-        own.retain(|old| match new.iter().rfind(|new| new.name == old.name) {
-            Some(new) if new.value != old.value => {
-                info!("{} was {}, and is now {}.", old.name, old.value, new.value);
-                false
+        for Setting { name, .. } in
+            new.extract_if(.., |one| without_credentials(&one.value) != one.value)
+        {
+            warn!("{name} holds a password or a token, so the store does not keep it");
+            own.retain(|old| old.name != name);
+        }
+        for Setting { name, value, .. } in &new {
+            let old = own.iter().find(|old| old.name == *name).map(|old| old.value.as_str());
+            if old != Some(value) {
+                announce(name, old, Some(value));
             }
-            found => found.is_none(),
-        });
+        }
+        own.retain(|old| new.iter().all(|new| new.name != old.name));
         let mut used = Vec::new();
         for Setting { name, value, .. } in &own {
             match spec.set(&format!("{name}={value}")) {
@@ -95,5 +124,13 @@ impl Remembered {
             "engine",
             &Table::from_rows(["pipeline", "name", "value"].map(text).into(), &self.0)?,
         )
+    }
+}
+
+fn announce(name: &str, old: Option<&str>, new: Option<&str>) {
+    match (old, new) {
+        (Some(old), Some(new)) => info!("{name} was {old}, and is now {new}."),
+        (Some(old), None) => info!("{name} was {old}, and is no longer set."),
+        (None, new) => info!("{name} is now {}.", new.unwrap_or_default()),
     }
 }

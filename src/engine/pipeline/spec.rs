@@ -8,10 +8,13 @@ use crate::engine::error::{problem, suggest, usage};
 use crate::engine::project::Project;
 use crate::engine::table::Row;
 
+pub const DEFAULT_FILE: &str = "pipelines/default.toml";
+pub const DEFAULT_NAME: &str = "funnel";
+
 #[rustfmt::skip]
 const TOP_LEVEL_KEYS: [&str; 6] = [
-    // Owns the pipeline's tables. A run drops those of its own name that it no longer declares.
-    // Default: `funnel`.
+    // Owns the pipeline's tables. A file that includes no other, and is not
+    // `pipelines/default.toml`, is named after itself. Default: `funnel`.
     "name",
     // A list of pipeline files, merged in first. A later file overrides key by key.
     "include",
@@ -60,9 +63,23 @@ pub struct Spec {
 
 impl Spec {
     pub fn load(project: &Project, path: &str) -> Result<Self> {
-        let mut spec = Self { name: "funnel".to_owned(), ..Self::default() };
+        let mut spec = Self::default();
         spec.merge_file(project, path, &mut Vec::new())?;
+        if spec.stages.is_empty() {
+            return Err(problem(
+                format!("{}: the pipeline has no stage", project.path(path).display()),
+                "add a [stage.NAME] or an `include`, or remove the file; see docs/pipelines.md",
+            ));
+        }
+        if spec.name.is_empty() {
+            let stands_alone = spec.files.len() == 1 && path != DEFAULT_FILE;
+            spec.name = if stands_alone { path } else { DEFAULT_NAME }.to_owned();
+        }
         Ok(spec)
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Value> {
+        self.params.get(name)
     }
 
     pub fn set_param(&mut self, name: &str, value: impl Into<Value>) {

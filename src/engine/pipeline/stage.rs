@@ -1,8 +1,9 @@
 //! A stage, built from its keys: its rendered SQL, its operator, and the tables it reads and writes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 
@@ -12,13 +13,14 @@ use super::operator::{Operator, Registry, Settings, Source};
 use super::spec::Spec;
 use crate::engine::error::{Problem, problem, suggest};
 use crate::engine::project::Project;
-use crate::engine::sql::{Query, Session, template};
-use crate::engine::table::Row;
+use crate::engine::sql::{Query, Session, outside, template};
+use crate::engine::store::parquet;
+use crate::engine::table::{Row, Table};
 
 /// Parsing SQL recurses through its nesting.
 const STACK_BYTES: usize = 32 << 20;
 
-const ENGINE_KEYS: [&str; 11] = [
+const ENGINE_KEYS: [&str; 12] = [
     // A query, in place or as the path of a `.sql` file. The stage's other keys are its variables.
     "sql",
     // The name of a source. The stage's other keys are its settings.
@@ -41,6 +43,9 @@ const ENGINE_KEYS: [&str; 11] = [
     "held_out",
     // A list of output columns that are not held out, whatever they were made from.
     "not_held_out",
+    // If true, the rows of this `sql` stage go through the stages after it a few at a time, with a
+    // snapshot after each wave. Rows whose column `at_once` is true do not wait. Default: `false`.
+    "waves",
     // A note for readers.
     "description",
 ];
@@ -58,7 +63,10 @@ pub struct Stage {
     pub held_out: Vec<String>,
     /// Output columns that are not, whatever they were made from.
     pub not_held_out: Vec<String>,
+    pub waves: bool,
     pub reads: BTreeSet<String>,
+    /// The project's data files that its queries name as tables.
+    pub files: Vec<(String, Table)>,
     pub writes: Vec<String>,
     /// A hash of all that decides the stage's tables, besides the tables that it reads.
     pub recipe: String,
@@ -81,6 +89,10 @@ pub struct OperatorWork {
 }
 
 impl Stage {
+    pub fn add_files(&self, session: &mut Session) -> Result<()> {
+        self.files.iter().try_for_each(|(path, table)| session.add_table(path, table))
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match &self.work {
             Work::Query(query) | Work::Operator(OperatorWork { input: query, .. }) => Some(query),
@@ -136,6 +148,7 @@ impl Builder<'_> {
         self.check_name()?;
         self.take::<String>("description")?;
         let blind = self.take("blind")?.unwrap_or(false);
+        let waves = self.keys.contains_key("sql") && self.take("waves")?.unwrap_or(false);
         let held_out: Vec<String> = self.take("held_out")?.unwrap_or_default();
         let not_held_out: Vec<String> = self.take("not_held_out")?.unwrap_or_default();
         let audit: Option<String> = self.take("audit")?;
@@ -171,6 +184,7 @@ impl Builder<'_> {
                     operator.fingerprint(),
                     operator.output()
                 ));
+                parts.extend(operator.limits().map(|limits| limits.to_string()));
                 let blueprint = Box::new(Blueprint {
                     operator: name.clone(),
                     stage: self.name.to_owned(),
@@ -188,7 +202,7 @@ impl Builder<'_> {
         }
 
         let (name, place) = (self.name.to_owned(), self.place(""));
-        let (reads, recipe) = Default::default();
+        let (reads, files, recipe) = Default::default();
         let mut stage = Stage {
             name,
             place,
@@ -197,7 +211,9 @@ impl Builder<'_> {
             blind,
             held_out,
             not_held_out,
+            waves,
             reads,
+            files,
             writes,
             recipe,
         };
@@ -210,6 +226,13 @@ impl Builder<'_> {
         if let Some(query) = stage.query() {
             reads.append(&mut session.tables_read(query)?);
             parts.push(query.text.clone());
+        }
+        for path in reads.extract_if(.., |name| outside::is_data_file(Path::new(name))) {
+            let table = outside::read(self.project, &path).context(self.place(""))?;
+            let mut bytes = Vec::new();
+            parquet::write(&mut bytes, &table)?;
+            parts.push(hex::encode(digest([bytes])));
+            stage.files.push((path, table));
         }
         (stage.reads, stage.recipe) = (reads, hex::encode(digest(parts)));
         Ok(stage)

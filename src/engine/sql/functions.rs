@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 
 pub fn all() -> Vec<ScalarUDF> {
-    vec![stable_hash()]
+    [vec![stable_hash()], super::json::functions(), super::dates::functions()].concat()
 }
 
 /// `stable_hash(text)`: BLAKE3 in hex, the same on every machine and in every release.

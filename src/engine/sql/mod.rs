@@ -1,11 +1,13 @@
 //! DataFusion behind a small blocking interface.
 
+mod dates;
 mod diagnosis;
 pub mod dictionary;
 mod functions;
+mod json;
 mod locality;
 pub mod output;
-mod outside;
+pub mod outside;
 mod ranges;
 mod session;
 pub mod template;

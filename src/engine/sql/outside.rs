@@ -1,5 +1,6 @@
 //! A user's CSV, JSON Lines or Parquet file as a table.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -12,6 +13,8 @@ use tracing::warn;
 use super::Session;
 use crate::engine::csv_file::{self, CsvFile};
 use crate::engine::error::problem;
+use crate::engine::project::Project;
+use crate::engine::store::parquet;
 use crate::engine::table::{Row, Table, column};
 
 enum Kind {
@@ -35,14 +38,56 @@ pub fn is_data_file(path: &Path) -> bool {
 
 pub fn add(session: &mut Session, name: &str, path: &Path) -> Result<()> {
     match kind(path) {
-        Some(Kind::Delimited) => session.add_table(name, &delimited(path, csv_file::read(path)?)?),
-        Some(Kind::Json) => session.add_table(name, &json(path)?),
         Some(Kind::Parquet) => session.add_file(name, path.to_owned()),
+        _ => session.add_table(name, &load(path, || crate::engine::text::read(path))?),
+    }
+}
+
+pub fn read(project: &Project, path: &str) -> Result<Table> {
+    load(&project.path(path), || project.read(path))
+}
+
+fn load(path: &Path, text: impl FnOnce() -> Result<String>) -> Result<Table> {
+    match kind(path) {
+        Some(Kind::Delimited) => {
+            delimited(path, csv_file::parse(&path.display().to_string(), &text()?)?)
+        }
+        Some(Kind::Json) => json(path, &text()?),
+        Some(Kind::Parquet) => parquet::read(path),
         None => Err(problem(
             format!("{}: unknown kind of file", path.display()),
             "the name must end in .csv, .tsv, .jsonl, .json or .parquet",
         )),
     }
+}
+
+/// The first of a column's `numbers` that might not mean what it would be read as, and why.
+fn ambiguous<'a>(
+    numbers: &[(u64, &'a str)],
+    separator: u8,
+) -> Option<(u64, &'a str, &'static str)> {
+    let decimals =
+        |cell: &'a str| Some(cell.split_once(['.', ','])?.1).filter(|_| !cell.contains(['e', 'E']));
+    let lengths: BTreeSet<usize> =
+        numbers.iter().filter_map(|(_, cell)| Some(decimals(cell)?.len())).collect();
+    numbers.iter().find_map(|&(line, cell)| {
+        let why = match decimals(cell) {
+            Some(digits) if separator == b';' && cell.contains('.') && digits.len() == 3 => {
+                "may have a thousands separator"
+            }
+            // Prices have a fixed number of decimals, and programs write none that are idle.
+            Some(digits) if digits.len() > 1 && digits.ends_with('0') && lengths.len() > 1 => {
+                "may be a version"
+            }
+            None if !lengths.is_empty()
+                && cell.parse::<i64>().is_ok_and(|whole| whole.abs() > 1 << 53) =>
+            {
+                "is too long for a column of fractions"
+            }
+            _ => return None,
+        };
+        Some((line, cell, why))
+    })
 }
 
 /// A column is a number or a boolean only if all its values are; an empty cell is null.
@@ -72,14 +117,23 @@ fn delimited(path: &Path, file: CsvFile) -> Result<Table> {
             cells().any(|cell| !cell.is_empty())
                 && cells().all(|cell| cell.is_empty() || parse(cell).is_some())
         };
-        let (field, parse) = types.iter().find(|(_, parse)| fits(parse)).unwrap_or(&types[3]);
+        let mut chosen = types.iter().find(|(_, parse)| fits(parse)).unwrap_or(&types[3]);
+        let filled = file.records.iter().map(|record| (record.line, record.cells[at].as_str()));
+        let (numbers, odd): (Vec<_>, Vec<_>) = filled
+            .filter(|(_, cell)| !cell.is_empty())
+            .partition(|(_, cell)| number(cell).is_some());
+        let doubt = match odd.first() {
+            Some(&(line, cell)) => {
+                (odd.len() <= numbers.len()).then_some((line, cell, "is not a number"))
+            }
+            None => ambiguous(&numbers, file.separator),
+        };
         // As text, such a column would sort and compare by its letters without a word said.
-        let filled = || file.records.iter().filter(|record| !record.cells[at].is_empty());
-        let odd: Vec<_> = filled().filter(|record| number(&record.cells[at]).is_none()).collect();
-        if let Some(first) = odd.first().filter(|_| odd.len() * 2 <= filled().count()) {
-            let (path, line, value) = (path.display(), first.line, &first.cells[at]);
-            warn!("{path}:{line}: {value:?} is not a number, so all of {name:?} is text");
+        if let Some((line, cell, why)) = doubt {
+            warn!("{}:{line}: {cell:?} {why}, so all of {name:?} is text", path.display());
+            chosen = &types[3];
         }
+        let (field, parse) = chosen;
         columns.push(field(name));
         for (row, cell) in rows.iter_mut().zip(cells()).filter(|(_, cell)| !cell.is_empty()) {
             row.insert(name.clone(), parse(cell).into());
@@ -89,16 +143,15 @@ fn delimited(path: &Path, file: CsvFile) -> Result<Table> {
 }
 
 /// Objects one after another, or in one list.
-fn json(path: &Path) -> Result<Table> {
+fn json(path: &Path, text: &str) -> Result<Table> {
     let bad = |what: String| {
         problem(
             format!("{}{what}", path.display()),
             "write one JSON object a line, with the same type under each key",
         )
     };
-    let text = crate::engine::text::read(path)?;
     let mut rows = Vec::new();
-    for value in serde_json::Deserializer::from_str(&text).into_iter::<Value>() {
+    for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
         match value.map_err(|error| bad(format!(":{}: {error}", error.line())))? {
             Value::Array(items) => rows.extend(items),
             item => rows.push(item),

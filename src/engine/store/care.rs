@@ -50,10 +50,14 @@ impl Store {
         }
     }
 
-    /// The newest snapshot older than `number`, or an empty one.
+    /// The newest snapshot older than `number` with which a command ended, or an empty one.
     pub fn snapshot_before(&self, number: u64) -> Result<Snapshot> {
-        let older = self.snapshot_numbers()?.into_iter().rfind(|&older| older < number);
-        older.map_or_else(|| Ok(Snapshot::empty(&self.dir)), |older| self.snapshot(older))
+        let older = self.snapshot_numbers()?.into_iter().rev().filter(|&older| older < number);
+        let is_wave = |one: &Result<Snapshot>| {
+            one.as_ref().is_ok_and(|snapshot| snapshot.command == Snapshot::WAVE)
+        };
+        let found = older.map(|older| self.snapshot(older)).find(|one| !is_wave(one));
+        found.unwrap_or_else(|| Ok(Snapshot::empty(&self.dir)))
     }
 
     /// A tag never moves, so a published figure can cite it.
@@ -82,13 +86,15 @@ impl Store {
     /// Reads every manifest, table and memo. Gives the number of files and what is wrong with them.
     pub fn verify(&self) -> Result<(usize, Vec<String>)> {
         let (mut checked, mut faults) = (BTreeSet::new(), Vec::new());
-        for number in self.snapshot_numbers()?.into_iter().rev() {
-            checked.insert(Snapshot::manifest_path(&self.dir, number));
-            let Ok(snapshot) =
-                self.snapshot(number).inspect_err(|error| faults.push(error.to_string()))
-            else {
+        let numbers = self.snapshot_numbers()?.into_iter().rev();
+        let own = numbers.map(|number| Snapshot::manifest_path(&self.dir, number));
+        for manifest in own.chain(self.adopted_paths()?) {
+            let read = Snapshot::read_manifest(&self.dir, &manifest);
+            checked.insert(manifest);
+            let Ok(snapshot) = read.inspect_err(|error| faults.push(error.to_string())) else {
                 continue;
             };
+            let number = snapshot.number;
             for (table, entry) in &snapshot.tables {
                 let path = snapshot.path(table)?;
                 if checked.insert(path.clone())
@@ -120,15 +126,19 @@ impl Store {
     pub fn garbage(&self, _writer: &Transaction, keep: usize) -> Result<Vec<Garbage>> {
         let mut spared = self.latest()?.pinned;
         spared.extend(self.tags()?.into_values());
-        let (mut paths, mut needed) = (Vec::new(), BTreeSet::new());
+        let (mut paths, mut kept) = (Vec::new(), Vec::new());
+        for path in self.adopted_paths()? {
+            kept.push(Snapshot::read_manifest(&self.dir, &path)?);
+        }
         for (age, number) in self.snapshot_numbers()?.into_iter().rev().enumerate() {
             if age < keep.max(1) || spared.contains(&number) {
-                let snapshot = self.snapshot(number)?;
-                needed.extend(snapshot.tables.keys().filter_map(|table| snapshot.path(table).ok()));
+                kept.push(self.snapshot(number)?);
             } else {
                 paths.push(Snapshot::manifest_path(&self.dir, number));
             }
         }
+        let tables = kept.iter().flat_map(|one| one.tables.keys().map(|table| one.path(table)));
+        let needed: BTreeSet<PathBuf> = tables.flatten().collect();
         let folder = self.dir.join("objects");
         let objects = files::names(&folder)?.into_iter().map(|name| folder.join(name));
         paths.extend(objects.filter(|path| !needed.contains(path)));
@@ -143,7 +153,7 @@ impl Store {
         })
     }
 
-    fn memos(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn memos(&self) -> Result<Vec<PathBuf>> {
         let folder = self.dir.join("memo");
         let names = files::names(&folder)?.into_iter().filter(|name| name.ends_with(".log"));
         Ok(names.map(|name| folder.join(name)).collect())

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::files;
 use crate::engine::table::Row;
@@ -39,10 +39,13 @@ impl Status {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Record {
     pub reason: Option<String>,
     pub row: Row,
+    /// Those under which the operator worked, if they were not its usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Copy)]
@@ -134,6 +137,22 @@ impl Memo {
         Ok(())
     }
 
+    /// Appends the results of `other` for which this has no answer, and gives their number.
+    pub(super) fn absorb(mut self, other: &Self) -> Result<usize> {
+        let Some(file) = &other.reader else { return Ok(0) };
+        let is_news = |key: &Key, theirs: &Place| {
+            self.status(key).is_none_or(|own| own == Status::Failed && theirs.status != own)
+        };
+        let news = other.index.iter().filter(|(key, place)| is_news(key, place));
+        let mut places: Vec<&Place> = news.map(|(_, place)| place).collect();
+        places.sort_by_key(|place| place.offset);
+        for some in places.chunks(256) {
+            let lines = some.iter().map(|place| place.line(file)).collect::<Result<Vec<_>>>()?;
+            self.write(&lines.concat()).with_context(|| files::cannot_write(&self.path))?;
+        }
+        Ok(places.len())
+    }
+
     /// Rewrites the log with only the lines that count, and gives the bytes saved.
     pub(super) fn compact(self) -> Result<u64> {
         let (Some(file), Some(folder)) = (&self.reader, self.path.parent()) else { return Ok(0) };
@@ -190,7 +209,7 @@ mod tests {
     use super::*;
 
     fn record(n: u8) -> Record {
-        Record { reason: None, row: Row::from_iter([("n".to_owned(), n.into())]) }
+        Record { row: Row::from_iter([("n".to_owned(), n.into())]), ..Record::default() }
     }
 
     fn json(n: u8) -> Vec<u8> {

@@ -6,17 +6,21 @@
 //! snapshots/       one manifest for each finished command
 //! tables/          the newest snapshot's tables by name, for other tools
 //! tags/            names for snapshots
+//! spare/           second copies of the small tables that cannot be made again
+//! adopted/         manifests that came from other stores
 //! memo/            each operator's results, appended as they arrive
 //! ```
 //!
 //! A manifest is created only after its files are synced, so readers never see half a run.
 
+mod absorb;
 mod care;
 pub mod diff;
 pub mod files;
 pub mod memo;
 pub mod parquet;
 mod remote;
+mod restore;
 mod snapshot;
 mod transaction;
 mod writer;
@@ -29,6 +33,7 @@ use anyhow::{Context, Result};
 
 pub use self::care::check_name;
 use self::remote::Remote;
+pub use self::restore::Remedy;
 pub use self::snapshot::{Entry, Snapshot};
 pub use self::transaction::Transaction;
 use super::error::problem;

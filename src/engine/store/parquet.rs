@@ -73,6 +73,6 @@ fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {
 fn damaged(path: &Path, error: &dyn std::error::Error) -> anyhow::Error {
     problem(
         format!("{}: not a readable Parquet file: {error}", path.display()),
-        "if it belongs to a store, `foresight run` writes it again from the remembered results",
+        "if it belongs to a store, `foresight store restore` mends it",
     )
 }

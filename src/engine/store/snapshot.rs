@@ -55,7 +55,17 @@ pub struct Entry {
     pub failed: u64,
 }
 
+impl Entry {
+    /// Whether it follows from other tables and remembered results alone.
+    pub fn is_derived(&self) -> bool {
+        !self.recipe.is_empty() && self.given.is_empty()
+    }
+}
+
 impl Snapshot {
+    /// The `command` of the snapshots that a run makes on its way.
+    pub const WAVE: &str = "wave";
+
     pub(super) fn empty(store: &Path) -> Self {
         Self { objects: store.join("objects"), ..Self::default() }
     }
@@ -65,10 +75,13 @@ impl Snapshot {
     }
 
     pub(super) fn load(store: &Path, number: u64) -> Result<Self> {
-        let path = Self::manifest_path(store, number);
-        let bytes = std::fs::read(&path).map_err(|error| {
+        Self::read_manifest(store, &Self::manifest_path(store, number))
+    }
+
+    pub(super) fn read_manifest(store: &Path, path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(|error| {
             problem(
-                format!("cannot read snapshot {number} at {}: {error}", path.display()),
+                format!("cannot read the snapshot {}: {error}", path.display()),
                 "the files in that folder are the snapshots that the store has",
             )
         })?;

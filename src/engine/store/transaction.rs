@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use tempfile::TempDir;
 
@@ -52,6 +53,12 @@ impl Transaction {
         Ok(Self { store: store.dir().to_owned(), snapshot, mode })
     }
 
+    /// A dry run that starts from the tables as they are now.
+    pub fn fork(&self) -> Result<Self> {
+        let mode = Mode::DryRun { scratch: tempfile::tempdir()? };
+        Ok(Self { store: self.store.clone(), snapshot: self.snapshot.clone(), mode })
+    }
+
     pub fn is_dry_run(&self) -> bool {
         matches!(self.mode, Mode::DryRun { .. })
     }
@@ -71,8 +78,20 @@ impl Transaction {
     }
 
     pub fn put_with(&mut self, name: &str, table: &Table, entry: Entry) -> Result<()> {
-        let mut writer = self.writer(table.schema.clone())?;
-        table.batches.iter().try_for_each(|batch| writer.write(batch))?;
+        self.put_batches(name, (table.schema.clone(), table.batches.iter().cloned().map(Ok)), entry)
+    }
+
+    /// Like [`put_with`](Self::put_with), for a table that comes a batch at a time.
+    pub fn put_batches(
+        &mut self,
+        name: &str,
+        (schema, batches): (SchemaRef, impl Iterator<Item = Result<RecordBatch>>),
+        entry: Entry,
+    ) -> Result<()> {
+        let mut writer = self.writer(schema)?;
+        for batch in batches {
+            writer.write(&batch?)?;
+        }
         self.finish(name, writer, entry)
     }
 
@@ -100,6 +119,16 @@ impl Transaction {
 
     pub fn retain(&mut self, keep: impl Fn(&str, &Entry) -> bool) {
         self.snapshot.tables.retain(|name, entry| keep(name, entry));
+    }
+
+    /// Replaces `table` with one that means the same, so that nothing made from it turns stale.
+    pub fn amend(&mut self, name: &str, table: &Table) -> Result<()> {
+        let old = self.snapshot.tables.get(name).cloned().context("no such table to amend")?;
+        self.put_with(name, table, old.clone())?;
+        let new = self.snapshot.tables[name].checksum.clone();
+        let read = self.snapshot.tables.values_mut().filter_map(|entry| entry.inputs.get_mut(name));
+        read.filter(|checksum| **checksum == old.checksum).for_each(|sum| sum.clone_from(&new));
+        Ok(())
     }
 
     /// Spares from `gc` the snapshot that the next commit makes, and gives its number.
@@ -131,6 +160,9 @@ impl Transaction {
             _ => files::create(&path, &manifest)?,
         }
         self.link_tables().with_context(|| files::cannot_write(&self.store.join("tables")))?;
+        if let Err(error) = super::restore::keep_spares(&self.store, &self.snapshot) {
+            tracing::warn!("the store's spare copies are not up to date: {error:#}");
+        }
         Ok(self.snapshot.clone())
     }
 

@@ -1,16 +1,18 @@
 //! Operators that decide which tree to test next by how the last one did.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use git2::Repository;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::engine::table::column::Field;
 use crate::engine::table::{Row, from_row};
-use crate::funnel::validate::RunTests;
+use crate::funnel::validate::{RunTests, timed_out};
 use crate::model::report::Report;
 use crate::model::state::TreeSpec;
 
@@ -28,6 +30,7 @@ pub struct Prober<'a> {
     run_tests: &'a dyn Operator,
     row: &'a Row,
     context: &'a Context,
+    timed_out: Cell<bool>,
 }
 
 impl Prober<'_> {
@@ -35,7 +38,10 @@ impl Prober<'_> {
         let mut row = self.row.clone();
         row.extend(serde_json::from_value::<Row>(serde_json::to_value(tree)?)?);
         match self.run_tests.run(&row, self.context)? {
-            Outcome::Done(report) => from_row(&report),
+            Outcome::Done(report) => {
+                self.timed_out.update(|earlier| earlier || timed_out(&report));
+                from_row(&report)
+            }
             _ => bail!("the tests gave no report"),
         }
     }
@@ -53,6 +59,18 @@ struct Probing<S> {
 impl<S: Search> Operator for Probing<S> {
     fn fingerprint(&self) -> String {
         format!("{} {}", S::VERSION, self.run_tests.fingerprint())
+    }
+
+    fn limits(&self) -> Option<Value> {
+        self.run_tests.limits()
+    }
+
+    fn holds(&self, result: &Row, made_under: Option<&Value>) -> bool {
+        self.run_tests.holds(result, made_under)
+    }
+
+    fn is_worth_retrying(&self, result: &Row) -> bool {
+        timed_out(result)
     }
 
     fn required(&self) -> Vec<String> {
@@ -86,6 +104,15 @@ impl<S: Search> Operator for Probing<S> {
             clone_path: PathBuf,
         }
         let repo = crate::git::open(&from_row::<Place>(row)?.clone_path)?;
-        S::run(row, &repo, &Prober { run_tests: self.run_tests.as_ref(), row, context })
+        let run_tests = self.run_tests.as_ref();
+        let prober = Prober { run_tests, row, context, timed_out: Cell::default() };
+        let mut outcome = S::run(row, &repo, &prober)?;
+        // It is no column of the table, but a higher limit must find the search.
+        if let Outcome::Done(row) | Outcome::Rejected { row, .. } = &mut outcome
+            && prober.timed_out.get()
+        {
+            row.insert("state_status".into(), "timed_out".into());
+        }
+        Ok(outcome)
     }
 }

@@ -8,6 +8,7 @@ mod answer;
 mod batch;
 mod budget;
 mod clean;
+mod corrections;
 mod diffs;
 mod endpoint;
 mod fit;
@@ -19,7 +20,7 @@ mod ports;
 mod redact;
 mod reply;
 mod rubric;
-mod supplied;
+pub mod supplied;
 
 use crate::engine::pipeline::operator::Registry;
 
@@ -38,7 +39,7 @@ pub fn register(registry: &mut Registry) {
     registry.operator("apply_edits", ports::edits_operator);
     // Gives changes as a judge reads them, with wide context.
     registry.source("diffs", diffs::source);
-    // Reads a reviewer's verdicts from `params.corrections`.
+    // Reads a reviewer's verdicts and edits from `params.corrections`.
     registry.source("corrections", supplied::corrections);
     // Reads ported fixes from `params.ports`.
     registry.source("supplied_patches", supplied::patches);

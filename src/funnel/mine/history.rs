@@ -13,6 +13,7 @@ use super::changes::Changes;
 use super::landing::{self, PullRequest};
 use super::rows::{self, change_fields, edge_fields};
 use super::trace::{self, Id};
+use super::{earlier, rewritten};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::{Context, NoKeys, Settings, Source, SourceInput};
 use crate::engine::table::column::Field;
@@ -76,7 +77,10 @@ impl Source for History {
             .stack_size(STACK_BYTES)
             .build()?;
         let mut tables = [Table::empty(change_fields()), Table::empty(edge_fields())];
+        let mut validated = earlier::validated(input.snapshot)?;
+        validated.retain(|[repo, ..]| repositories.contains_key(repo));
         for (repo, rows) in &repositories {
+            let has_chains = validated.iter().any(|[of, ..]| of == repo);
             match pool.install(|| mine(rows, &context.cache_dir)) {
                 Ok(mined) => {
                     for (table, batch) in tables.iter_mut().zip(mined.tables) {
@@ -87,7 +91,7 @@ impl Source for History {
                         input.awaited.borrow_mut().insert(clone, awaited(&mined.missing));
                     }
                 }
-                Err(error) if repositories.len() > 1 => {
+                Err(error) if repositories.len() > 1 && !has_chains => {
                     warn!("{repo} is left out: {error:#}");
                     input.left_out.update(|count| count + 1);
                 }
@@ -99,6 +103,7 @@ impl Source for History {
                 }
             }
         }
+        rewritten::keep(&mut tables, &validated, input.snapshot)?;
         Ok(tables.into())
     }
 }

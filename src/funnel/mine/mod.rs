@@ -7,6 +7,7 @@
 mod cache;
 mod changes;
 pub mod demo;
+pub mod earlier;
 mod edges;
 #[cfg(test)]
 mod fuzz;
@@ -17,13 +18,16 @@ mod message;
 mod random_history;
 mod ranking;
 pub mod references;
-mod repositories;
+pub mod repositories;
+mod rewritten;
 mod rows;
 mod trace;
 
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
+    // Lists the chains that have had their turn, so that no later run loses them.
+    registry.source("earlier_chains", earlier::source);
     // Clones or fetches the repositories of `params.repos` and those that the store holds.
     registry.source("repositories", repositories::build);
     // Reads git history into `changes` and `history_edges`.

@@ -1,12 +1,15 @@
 //! The `repositories` source: those named now, and those the store already holds.
 
+use std::path::Path;
+
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::engine::error::{problem, suggest};
 use crate::engine::pipeline::operator::{Context, Settings, Source, SourceInput};
+use crate::engine::store::Snapshot;
 use crate::engine::table::Table;
 use crate::engine::table::column::{Field, boolean, text};
 use crate::git::address::{self, Address, Location};
@@ -96,6 +99,8 @@ struct Wanted {
     location: Location,
     name: Option<String>,
     is_named_now: bool,
+    /// Where it was cloned from, for when its folder is gone.
+    origin: Option<String>,
 }
 
 impl Repositories {
@@ -112,6 +117,7 @@ impl Repositories {
                 location: Location::stored(&row.source),
                 name: row.name,
                 is_named_now: false,
+                origin: row.url,
             })
             .collect();
         for Address { repo, location, is_inferred } in self.named.iter().cloned() {
@@ -120,8 +126,16 @@ impl Repositories {
                     || is_inferred && !other.is_named_now && other.location == location
             };
             match wanted.iter_mut().find(is_same) {
-                Some(known) => (known.location, known.is_named_now) = (location, true),
-                None => wanted.push(Wanted { repo, location, name: None, is_named_now: true }),
+                Some(known) => {
+                    (known.location, known.is_named_now, known.origin) = (location, true, None)
+                }
+                None => wanted.push(Wanted {
+                    repo,
+                    location,
+                    name: None,
+                    is_named_now: true,
+                    origin: None,
+                }),
             }
         }
         wanted
@@ -142,19 +156,17 @@ impl Source for Repositories {
     }
 
     fn read(&self, input: &SourceInput, context: &Context) -> Result<Vec<Table>> {
-        let earlier = (input.previous)("repositories")?.map(|table| table.rows()).transpose()?;
-        let mut wanted = self.wanted(earlier.unwrap_or_default());
+        let mut wanted = self.wanted(input.snapshot.rows("repositories")?);
         let synthetic = wanted.is_empty();
         if synthetic {
             let location = Location::Path(super::demo::materialise(&context.cache_dir)?);
             let repo = crate::model::instance::DEMO_REPO.to_owned();
-            wanted.push(Wanted { repo, location, name: None, is_named_now: true });
+            wanted.push(Wanted { repo, location, name: None, is_named_now: true, origin: None });
         }
         let pool =
             rayon::ThreadPoolBuilder::new().num_threads(FETCHES.min(wanted.len())).build()?;
-        let obtain = |one: &Wanted| clone::obtain(&one.location, &context.cache_dir);
-        let clones: Vec<_> =
-            pool.install(|| wanted.par_iter().with_max_len(1).map(obtain).collect());
+        let get = |one: &Wanted| obtain(&one.location, one.origin.as_deref(), &context.cache_dir);
+        let clones: Vec<_> = pool.install(|| wanted.par_iter().with_max_len(1).map(get).collect());
 
         let counts = |one: &Wanted| one.is_named_now || self.named.is_empty();
         let any_usable =
@@ -163,8 +175,8 @@ impl Source for Repositories {
         let mut rows = Vec::new();
         for (one, clone) in wanted.into_iter().zip(clones) {
             let is_fatal = !any_usable && counts(&one);
-            let Wanted { repo, location, name, .. } = one;
-            let (source, url) = (location.shown(), location.url());
+            let Wanted { repo, location, name, origin, .. } = one;
+            let (source, url) = (location.shown(), location.url().or(origin));
             let mut row = Repository { repo, name, source, url, synthetic, ..Default::default() };
             match clone {
                 Ok(clone) => {
@@ -173,6 +185,16 @@ impl Source for Repositories {
                     row.tip = Some(clone.tip);
                     row.license = clone.license.map(str::to_owned);
                     row.status = "done".to_owned();
+                }
+                // Left out, it would take its chains with it.
+                Err(error) if has_chains(input.snapshot, &row.repo)? => {
+                    let repo = &row.repo;
+                    return Err(problem(
+                        format!("{repo} has validated chains, and cannot be read: {error:#}"),
+                        format!(
+                            "name a clone with --repo {repo}=PATH, or drop its chains with --set repositories.forget={repo}"
+                        ),
+                    ));
                 }
                 Err(error) if is_fatal => return Err(error),
                 Err(error) => {
@@ -185,6 +207,21 @@ impl Source for Repositories {
         }
         Ok(vec![Table::from_rows(fields(), &rows)?])
     }
+}
+
+/// The clone at `location` or, if that is a folder that is gone, a new one from its `origin`.
+pub fn obtain(location: &Location, origin: Option<&str>, cache_dir: &Path) -> Result<clone::Clone> {
+    match (location, origin) {
+        (Location::Path(path), Some(url)) if !path.exists() => {
+            info!("{} is gone, so {url} is cloned.", path.display());
+            clone::obtain(&Location::Url(url.to_owned()), cache_dir)
+        }
+        _ => clone::obtain(location, cache_dir),
+    }
+}
+
+fn has_chains(snapshot: &Snapshot, repo: &str) -> Result<bool> {
+    Ok(super::earlier::validated(snapshot)?.iter().any(|[of, ..]| of == repo))
 }
 
 /// The prefix of a repository's instance ids: its name, or `owner-name` if that is taken.

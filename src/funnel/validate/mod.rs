@@ -5,18 +5,15 @@
 //! way in which tests are run, for validation and for grading alike.
 
 pub mod baked;
-mod earlier;
 pub mod in_image;
 pub mod job;
 mod operators;
 pub mod tree;
 
-pub use self::operators::RunTests;
+pub use self::operators::{RunTests, timed_out};
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {
-    // Lists the chains that earlier runs validated, so that a narrower run keeps them.
-    registry.source("earlier_chains", earlier::source);
     // Infers, installs and locks the dependencies of a commit.
     registry.operator("environment", operators::InferEnvironment::create);
     // Runs the tests of one state in a sandbox.

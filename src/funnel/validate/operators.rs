@@ -85,10 +85,45 @@ impl InferEnvironment {
     }
 }
 
+fn install_timed_out(result: &Row) -> bool {
+    let mut tried = result.get("tried").and_then(Value::as_array).into_iter().flatten();
+    tried.any(|why| why.as_str().is_some_and(|why| why.contains("the time limit")))
+}
+
+/// Whether a state, or any of its tests, ran out of time.
+pub fn timed_out(result: &Row) -> bool {
+    let mut tests = result.get("tests").and_then(Value::as_array).into_iter().flatten();
+    text_of(result, "state_status") == "timed_out"
+        || tests.any(|test| test["outcome"] == "timed_out")
+}
+
+/// A time limit can be reached for the machine's load alone, so it is believed only the second time.
+fn unless_slow_twice(
+    work: impl Fn() -> Result<Outcome>,
+    is_slow: fn(&Row) -> bool,
+) -> Result<Outcome> {
+    match work()? {
+        Outcome::Done(row) | Outcome::Rejected { row, .. } if is_slow(&row) => work(),
+        outcome => Ok(outcome),
+    }
+}
+
 impl Operator for InferEnvironment {
     fn fingerprint(&self) -> String {
-        let own = json!([3, platform(), self.install_timeout, self.recipes]);
+        let own = json!([3, platform(), environment::INSTALL_TIMEOUT, self.recipes]);
         with_base_image(&own, self.base_image.as_deref())
+    }
+
+    fn limits(&self) -> Option<Value> {
+        (self.install_timeout != environment::INSTALL_TIMEOUT).then(|| self.install_timeout.into())
+    }
+
+    fn holds(&self, result: &Row, _made_under: Option<&Value>) -> bool {
+        !install_timed_out(result)
+    }
+
+    fn is_worth_retrying(&self, result: &Row) -> bool {
+        install_timed_out(result) || !result.contains_key("environment")
     }
 
     fn required(&self) -> Vec<String> {
@@ -116,6 +151,12 @@ impl Operator for InferEnvironment {
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
+        unless_slow_twice(|| self.infer(row, context), install_timed_out)
+    }
+}
+
+impl InferEnvironment {
+    fn infer(&self, row: &Row, context: &Context) -> Result<Outcome> {
         #[derive(Deserialize)]
         struct Input {
             repo: String,
@@ -200,7 +241,28 @@ impl RunTests {
 
 impl Operator for RunTests {
     fn fingerprint(&self) -> String {
-        with_base_image(&json!([1, platform(), self.limits]), self.base_image.as_deref())
+        // A test that lacks memory can fail in any way, so that limit is part of the key.
+        let keyed = JobLimits { memory_mb: self.limits.memory_mb, ..JobLimits::default() };
+        with_base_image(&json!([1, platform(), keyed]), self.base_image.as_deref())
+    }
+
+    fn limits(&self) -> Option<Value> {
+        let usual = JobLimits { memory_mb: self.limits.memory_mb, ..JobLimits::default() };
+        (self.limits != usual).then(|| json!(self.limits))
+    }
+
+    fn holds(&self, result: &Row, made_under: Option<&Value>) -> bool {
+        let then =
+            made_under.and_then(Value::as_object).map_or_else(JobLimits::default, JobLimits::of);
+        let seconds = result.get("seconds").and_then(Value::as_f64).unwrap_or(f64::INFINITY);
+        let is_ample = |now: u32, then: u32| now >= then || seconds < f64::from(now);
+        !timed_out(result)
+            && is_ample(self.limits.test_timeout, then.test_timeout)
+            && is_ample(self.limits.timeout, then.timeout)
+    }
+
+    fn is_worth_retrying(&self, result: &Row) -> bool {
+        timed_out(result)
     }
 
     fn required(&self) -> Vec<String> {
@@ -259,6 +321,10 @@ impl Operator for RunTests {
             limits: self.limits,
             image: image_of(row).map(String::from),
         };
-        Outcome::done(&job.run(&input.clone_path, &sandbox_for(row, context)?, context)?)
+        let sandbox = sandbox_for(row, context)?;
+        unless_slow_twice(
+            || Outcome::done(&job.run(&input.clone_path, &sandbox, context)?),
+            timed_out,
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Finds where each hunk belongs, and applies it there.
 
-use super::Conflict;
 use super::allowance::Allowance;
+use super::{Conflict, raw};
 use crate::git::files::lines;
 
 /// How many lines of context may differ at each end of a hunk, as in `patch`.
@@ -56,7 +56,7 @@ enum Matching {
 
 impl Line<'_> {
     fn matches(&self, line: &[u8], matching: Matching) -> bool {
-        let text = self.text.as_bytes();
+        let text = &*raw::bytes(self.text);
         match matching {
             Matching::Exact if self.ends_line => line.strip_suffix(b"\n") == Some(text),
             Matching::Exact => line == text,
@@ -175,7 +175,7 @@ fn splice(file: &mut Vec<Vec<u8>>, hunk: &Hunk, at: usize, matching: Matching) {
             Matching::Exact => (line.text, "\n"),
             Matching::Loose => (line.text.trim_end_matches('\r'), line_end),
         };
-        file.push([text, if line.ends_line { end } else { "" }].concat().into_bytes());
+        file.push([&raw::bytes(text), if line.ends_line { end.as_bytes() } else { b"" }].concat());
     }
     file.extend(tail);
 }

@@ -10,6 +10,7 @@ mod fuzz;
 mod hunks;
 mod parse;
 mod quote;
+pub mod raw;
 mod render;
 
 use anyhow::{Context, Result, bail};

@@ -1,7 +1,5 @@
 //! The operator `agent`: runs the user's command on a task, and takes its diff.
 
-pub mod bridge;
-mod endpoints;
 mod output;
 mod program;
 mod secrets;
@@ -10,7 +8,6 @@ mod workspace;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -18,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracing::warn;
 
-use self::endpoints::{Endpoint, Gateway};
 use self::output::Usage;
 use self::program::Program;
 use self::secrets::Secrets;
@@ -34,17 +30,18 @@ use crate::languages::environment::Environment;
 use crate::sandbox::Isolation;
 use crate::sandbox::files::last_lines;
 use crate::sandbox::files::scratch;
-use crate::sandbox::{Command, Exit, Sandbox};
+use crate::sandbox::{Command, Endpoint, Exit, Reach, Sandbox};
 
 const TASK_FOLDER: &str = "/opt/foresight/task";
 const OUTPUT_FOLDER: &str = "/opt/foresight/output";
+const ENDPOINT_FLAG: &str = "--endpoint";
 const PLACEHOLDER: &str = "{{ statement }}";
 
 /// Linux starts no program with a variable of 128 KiB.
 const MAX_VARIABLE_BYTES: usize = 120_000;
 
-/// A command that has run for longer had started, whatever its exit status.
-const MAX_START_SECONDS: f64 = 15.0;
+/// With less than this left after a turn, the agent's writes may have failed.
+const LEAST_FREE_BYTES: u64 = 1 << 20;
 
 /// An agent, as the command line describes it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -61,6 +58,8 @@ pub struct Agent {
     pub mounts: Vec<PathBuf>,
     /// How many run at once, if not as many as test jobs.
     pub jobs: Option<u16>,
+    /// Whether `--retry-failed` also gives a new turn to an agent that ran out of time or memory.
+    pub retries_overruns: bool,
 }
 
 #[derive(Deserialize)]
@@ -93,7 +92,6 @@ struct Launcher {
     program: Program,
     endpoints: Vec<Endpoint>,
     secrets: Secrets,
-    gateway: OnceLock<Gateway>,
 }
 
 /// What the turns on one task have come to so far.
@@ -117,9 +115,12 @@ impl RunAgent {
             prompts: prompts.collect::<Result<_>>()?,
             memory_mb: keys.memory_mb.get(),
             program: Program::of(&agent.command),
-            endpoints: agent.endpoints.iter().map(|e| Endpoint::parse(e)).collect::<Result<_>>()?,
+            endpoints: agent
+                .endpoints
+                .iter()
+                .map(|e| Endpoint::parse(ENDPOINT_FLAG, e))
+                .collect::<Result<_>>()?,
             secrets: Secrets::from_environment(&agent.secrets)?,
-            gateway: OnceLock::new(),
             agent,
         }))))
     }
@@ -157,6 +158,13 @@ impl Operator for RunAgent {
             .to_string()
     }
 
+    fn is_worth_retrying(&self, result: &Row) -> bool {
+        match result.get("exit_code").and_then(serde_json::Value::as_i64) {
+            Some(code) => code != 0,
+            None => self.0.as_ref().is_some_and(|launcher| launcher.agent.retries_overruns),
+        }
+    }
+
     fn required(&self) -> Vec<String> {
         ["run", "attempt", "start_sha", "statement", "environment", "clone_path"]
             .map(String::from)
@@ -182,9 +190,6 @@ impl Operator for RunAgent {
         }
         if !Sandbox::choose(&local(context), false)?.is_confined() {
             warn!("without a sandbox, the agent can read the answers and reach any host");
-        } else if !launcher.endpoints.is_empty() {
-            let gateway = Gateway::open(&launcher.endpoints)?;
-            launcher.gateway.get_or_init(|| gateway);
         }
         Ok(())
     }
@@ -213,6 +218,11 @@ impl Operator for RunAgent {
             &blake3::hash(identity.to_string().as_bytes()).to_hex()[..20]
         );
         self.launcher()?.solve(&task, &log, &local(context))
+    }
+
+    /// A second try could hide a failure, and be paid for.
+    fn attempts(&self) -> usize {
+        1
     }
 
     fn concurrency(&self, context: &Context) -> usize {
@@ -252,22 +262,35 @@ impl Launcher {
                 scratch.path(),
                 &mut transcript,
             )?;
-            if !matches!(transcript.exit, Exit::Code(_)) {
+            if !transcript.exit.success() {
                 break;
             }
         }
         let seconds = started.elapsed().as_secs_f64();
 
         let Transcript { exit, last_output, usage, .. } = transcript;
+        let disk = nix::sys::statvfs::statvfs(scratch.path())?;
+        if disk.blocks_available().saturating_mul(disk.fragment_size()) < LEAST_FREE_BYTES {
+            let message =
+                format!("the disk of {} filled during the turn", scratch.path().display());
+            bail!(problem(message, "make room there, or name another --cache"));
+        }
         let Diff { patch, left_out } = workspace.diff(&self.secrets)?;
-        let is_refusal =
-            matches!(exit, Exit::Code(126 | 127)) || last_output.starts_with(b"bwrap: ");
-        let never_started = is_refusal && usage == Usage::default() && seconds < MAX_START_SECONDS;
-        if never_started && patch.as_deref() == Some("") {
-            bail!(problem(
-                format!("the agent could not be started ({exit}: {})", last_lines(&last_output)),
-                "check the command; --mount PATH shows it a file or folder that it needs",
-            ));
+        let has_spent = usage.cost_usd > Some(0.0) || usage.output_tokens > Some(0);
+        if matches!(exit, Exit::Code(1..)) && !has_spent && patch.as_deref() == Some("") {
+            let said = format!("({exit}: {})", last_lines(&last_output));
+            bail!(
+                match matches!(exit, Exit::Code(126 | 127)) || last_output.starts_with(b"bwrap: ") {
+                    true => problem(
+                        format!("the agent could not be started {said}"),
+                        "check the command; --mount PATH shows it a file or folder that it needs",
+                    ),
+                    false => problem(
+                        format!("the agent failed before it did any work {said}"),
+                        format!("its output is in {log}"),
+                    ),
+                }
+            );
         }
         let (agent_status, exit_code) = match exit {
             Exit::Code(code) if patch.is_none() => ("patch_too_large", Some(code)),
@@ -316,9 +339,8 @@ impl Launcher {
             ensure!(exit.success(), "the base does not build ({exit}: {})", last_lines(&output));
         }
         view.show_program(&mut command);
-        if let Some(gateway) = self.gateway.get() {
-            gateway.connect(&mut command)?;
-        }
+        let reach = |endpoints| Reach { endpoints, who: "the agent", flag: ENDPOINT_FLAG };
+        command.reach = Some(self.endpoints.clone()).filter(|all| !all.is_empty()).map(reach);
         self.secrets.give_to(&mut command);
         command.set("FORESIGHT_ATTEMPT", task.attempt.to_string());
         command.limits.time = Duration::from_secs(self.agent.timeout.into());

@@ -84,7 +84,7 @@ pub fn keep(
         if file.path().extension().is_some_and(|ending| ending == "json" || ending == "jsonl") {
             reported.add(Usage::read(&bytes));
         }
-        let copy = kept.join("files").join(file.path().strip_prefix(written)?);
+        let copy = kept.join("files").join(secrets.scrub_path(file.path().strip_prefix(written)?));
         fs::create_dir_all(copy.parent().unwrap_or(kept))?;
         fs::write(copy, secrets.scrub(bytes, &[]))?;
     }

@@ -1,5 +1,9 @@
 //! The variables that the user lets in, and their removal from all that comes out.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use memchr::memmem;
 
@@ -47,6 +51,10 @@ impl Secrets {
             }
         }
         bytes
+    }
+
+    pub fn scrub_path(&self, path: &Path) -> PathBuf {
+        OsString::from_vec(self.scrub(path.as_os_str().as_encoded_bytes().to_vec(), &[])).into()
     }
 }
 

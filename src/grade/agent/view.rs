@@ -30,8 +30,10 @@ impl<'a> View<'a> {
         let mut private =
             vec![context.store_dir.clone(), context.cache_dir.clone(), clone.to_owned()];
         if let Ok(repo) = git2::Repository::open(clone) {
-            private
-                .extend(repo.workdir().into_iter().chain([repo.commondir()]).map(Path::to_owned));
+            // Without `core.bare`, the folder above a bare clone is taken for its work tree.
+            let has_tree = repo.path().ends_with(".git") || repo.is_worktree();
+            let tree = repo.workdir().filter(|_| has_tree);
+            private.extend(tree.into_iter().chain([repo.commondir()]).map(Path::to_owned));
         }
         private = private.iter().filter_map(|path| path.canonicalize().ok()).collect();
 

@@ -102,6 +102,7 @@ impl Workspace {
         for (path, entry) in self.walk(|entry| self.is_watched(entry)) {
             let given = self.given.get(&path);
             unseen.remove(&path);
+            let path = if given.is_some() { path } else { secrets.scrub_path(&path) };
             if entry.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
                 left_out.extend(given.is_none().then(|| path.display().to_string()));
                 continue;

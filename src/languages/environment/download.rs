@@ -1,4 +1,4 @@
-//! Runs a package manager in the sandbox, with the network and one repository's part of the cache.
+//! Runs a package manager in the sandbox, with the package indexes and one repository's part of the cache.
 
 use std::fs::File;
 use std::io::Write;
@@ -15,7 +15,7 @@ use crate::engine::pipeline::operator::Context;
 use crate::languages::environment::index;
 use crate::sandbox::Isolation;
 use crate::sandbox::files::last_lines;
-use crate::sandbox::{Command, Exit, Network, Sandbox};
+use crate::sandbox::{Command, Exit, Sandbox};
 
 /// How long after a commit a registry is looked at, if that of its own day fails.
 pub const GRACE: Days = Days::new(60);
@@ -76,7 +76,6 @@ impl<'a> Downloader<'a> {
     pub fn command(&self, script: &str, tree: &Path, toolchain: &Toolchain) -> Command {
         let mut command = Command::new(["sh", "-c", script], tree);
         toolchain.mount(&mut command);
-        command.network = Network::Host;
         command.limits.time = self.timeout;
         command.limits.memory_bytes = 8 << 30;
         command.env.extend(index::index_settings().into_iter().filter(|s| s.0.ends_with("_PROXY")));
@@ -97,7 +96,7 @@ impl<'a> Downloader<'a> {
     /// An error is transient.
     pub fn run(&self, command: &Command) -> Result<Attempt<()>> {
         let mut output = Vec::new();
-        let exit = self.sandbox.run(command, &mut output)?;
+        let exit = self.sandbox.run(&index::connected(command, self.context)?, &mut output)?;
         let text = String::from_utf8_lossy(&output);
         if let Some(mut log) = self.log {
             writeln!(log, "$ {}\n{text}[{exit}]\n", command.args[2..].join(" "))?;

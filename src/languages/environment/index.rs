@@ -3,9 +3,48 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use url::Url;
 
 use super::ini;
+use crate::engine::pipeline::operator::Context;
+use crate::sandbox::{Command, Endpoint, Isolation, Reach};
+
+pub const HOST_FLAG: &str = "--install-host";
+
+/// Each language's public index, and where it keeps its files.
+const PUBLIC_INDEXES: &[&str] = &[
+    "pypi.org",
+    "files.pythonhosted.org",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "proxy.golang.org",
+    "sum.golang.org",
+    "storage.googleapis.com",
+    "index.crates.io",
+    "static.crates.io",
+];
+
+/// The variables in which an installer is given the user's own indexes.
+const INDEX_VARIABLES: [&str; 5] =
+    ["UV_DEFAULT_INDEX", "UV_INDEX", "npm_config_registry", "GOPROXY", "GOSUMDB"];
+
+/// `command` with a way to the package indexes, and to the hosts that the user has named.
+pub fn connected(command: &Command, context: &Context) -> Result<Command> {
+    let values = INDEX_VARIABLES.iter().filter_map(|name| command.env.get(*name));
+    let words = values.flat_map(|value| value.split([' ', ',', '=']));
+    let own = words.filter(|word| word.starts_with("http://") || word.starts_with("https://"));
+    let named = Isolation::of(context).install_hosts;
+    let hosts = PUBLIC_INDEXES.iter().copied().chain(own).chain(named.iter().map(String::as_str));
+    let endpoints = hosts.map(|host| Endpoint::parse("the package index", host));
+    let mut command = command.clone();
+    command.reach = Some(Reach {
+        endpoints: endpoints.collect::<Result<_>>()?,
+        who: "an install",
+        flag: HOST_FLAG,
+    });
+    Ok(command)
+}
 
 /// The variables that tell uv which index to use and how to reach it, without any password.
 pub fn index_settings() -> BTreeMap<String, String> {
@@ -43,7 +82,7 @@ fn pip_setting(key: &str) -> Option<String> {
 pub fn without_credentials(urls: &str) -> String {
     let clean = |word: &str| match Url::parse(word) {
         Ok(mut url) if url.has_host() => {
-            let _ = (url.set_username(""), url.set_password(None));
+            let _ = (url.set_username(""), url.set_password(None), url.set_query(None));
             url.to_string()
         }
         // Such as a proxy without a scheme, or uv's `name=URL`.

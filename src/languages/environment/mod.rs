@@ -1,7 +1,7 @@
 //! What a commit's tests need besides the checkout, as a value that names no path of any machine.
 
 pub(super) mod download;
-pub(super) mod index;
+pub mod index;
 pub(super) mod ini;
 mod overrides;
 pub mod proposal;

@@ -21,7 +21,7 @@ use crate::languages::environment::index;
 use crate::sandbox::files::{
     is_folder, last_lines, lock, open_regular, read_text, remove, scratch,
 };
-use crate::sandbox::{Command, Exit, Network, Sandbox};
+use crate::sandbox::{Command, Exit, Sandbox};
 
 const UV: &str = "/opt/foresight/uv";
 const SHARED: &str = "/opt/foresight/shared";
@@ -192,7 +192,6 @@ impl<'a> Installer<'a> {
         let inside = |host: &Path, guest| self.sandbox.inside(host, guest).display().to_string();
         let mut command = Command::new([inside(&program, UV)], tree);
         command.args.extend(args.iter().map(|arg| (*arg).to_owned()));
-        command.network = Network::Host;
         command.limits.time = self.timeout;
         command.limits.memory_bytes = 8 << 30;
         interpreter.mount(&mut command);
@@ -224,7 +223,7 @@ impl<'a> Installer<'a> {
     /// Gives the command's output if it fails.
     fn run(&self, command: &Command) -> Result<Attempt<()>> {
         let mut output = Vec::new();
-        let exit = self.sandbox.run(command, &mut output)?;
+        let exit = self.sandbox.run(&index::connected(command, self.context)?, &mut output)?;
         if let Some(mut log) = self.log {
             let shown = command.args.iter().filter(|arg| !arg.ends_with(UNDATED));
             writeln!(log, "$ {}", shown.cloned().collect::<Vec<_>>().join(" "))?;

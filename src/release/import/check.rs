@@ -23,7 +23,7 @@ use crate::release::recorded::{self, IMPORTED, OWNER};
 use crate::sandbox::Isolation;
 
 /// Where the user said that each repository is.
-const SOURCES: &str = "import_sources";
+pub const SOURCES: &str = "import_sources";
 
 #[derive(Deserialize)]
 struct Source {

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tracing::warn;
 
-pub use self::check::{Checker, name_sources};
+pub use self::check::{Checker, SOURCES, name_sources};
 pub use self::commits::FindCommits;
 use self::files::Source;
 use super::recorded::{self, IMPORTED, OWNER};

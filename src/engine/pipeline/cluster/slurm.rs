@@ -36,6 +36,11 @@ pub struct Slurm {
 }
 
 impl Slurm {
+    /// How many rows it takes to keep every task busy.
+    pub fn width(&self) -> usize {
+        self.max_running.saturating_mul(self.rows_per_task)
+    }
+
     /// The project's settings, with those of `file` over them.
     pub fn load(project: &Project, file: Option<&Path>) -> Result<Self> {
         let built_in =

@@ -22,7 +22,7 @@ use super::{Snapshot, files};
 use crate::engine::error::problem;
 
 /// Names in the store that each side keeps for itself.
-const NOT_COPIED: [&str; 4] = ["lock", "views", "tables", "cluster"];
+const NOT_COPIED: [&str; 5] = ["lock", "views", "tables", "cluster", "spare"];
 
 #[derive(Debug)]
 pub struct Remote {

@@ -1,0 +1,51 @@
+-- The chains that wait to be validated, in the order of their turns. The repositories take turns.
+{% import "queries/macros/growth.sql" as growth %}
+-- This many tries count as one place in the sample, so a barren repository does not take every turn.
+{% set tries_for_a_place = 10 %}
+WITH
+ranked AS (
+  SELECT
+    j.instance_id, j.repo, r.synthetic, coalesce(e.was_likeliest, false) AS was_likeliest,
+    array_has({{ added }}, j.instance_id) OR coalesce(k.decision = 'accept', false) AS is_asked_for,
+    row_number() OVER (PARTITION BY j.repo ORDER BY j.score DESC NULLS LAST, j.instance_id) AS place
+  FROM judged j
+  JOIN repositories r ON r.repo = j.repo
+  {% if since %}JOIN candidates c ON c.instance_id = j.instance_id{% endif %}
+  LEFT JOIN earlier_chains e ON e.instance_id = j.instance_id
+  LEFT JOIN curation k ON k.instance_id = j.instance_id
+  WHERE j.kept AND NOT {{ only | length > 0 }} AND k.decision IS DISTINCT FROM 'reject'
+    {% if since %}AND ({{ growth.is_new("c.created_at", since) }} OR array_has({{ added }}, j.instance_id)){% endif %}
+),
+waiting AS (
+  SELECT *, row_number() OVER (PARTITION BY repo, is_asked_for ORDER BY place) AS turn
+  FROM ranked
+  WHERE NOT was_likeliest AND (is_asked_for OR {{ limit }} = 0 OR place <= {{ limit }})
+)
+{% if target %},
+tally AS (
+  SELECT
+    repo, count(*) AS tried, bool_or(fate = 'over_repo_cap') AS is_full,
+    -- A chain that waits for a model holds its place.
+    count(*) FILTER (WHERE fate IN ('sampled', 'not_drawn') OR ends_with(fate, '_pending')) AS sampled
+  FROM earlier_chains WHERE repo IN (SELECT repo FROM repositories) GROUP BY repo
+),
+expected AS (
+  SELECT
+    w.*, greatest(coalesce((sampled + 1.0) / (tried + 1.0), 1.0), 1.0 / {{ tries_for_a_place }}) AS yield,
+    coalesce(greatest(CAST(sampled AS DOUBLE), CAST(tried AS DOUBLE) / {{ tries_for_a_place }}), 0.0) AS places
+  FROM waiting w LEFT JOIN tally t ON t.repo = w.repo
+  WHERE is_asked_for OR is_full IS NOT TRUE
+),
+-- Each turn goes to the repository that would then have the fewest places.
+queued AS (
+  SELECT *, sum(CASE WHEN is_asked_for THEN 0.0 ELSE yield END)
+    OVER (ORDER BY places + turn * yield, instance_id ROWS UNBOUNDED PRECEDING) - yield AS ahead
+  FROM expected
+)
+SELECT instance_id, repo, is_asked_for OR synthetic AS at_once
+FROM queued CROSS JOIN (SELECT coalesce(sum(sampled), 0) AS held FROM tally)
+WHERE is_asked_for OR held + ahead < {{ target }} - 1e-6
+ORDER BY ahead, instance_id
+{% else %}
+SELECT instance_id, repo, is_asked_for OR synthetic AS at_once FROM waiting ORDER BY turn, instance_id
+{% endif %}
