@@ -11,7 +11,7 @@ use serde_json::{Deserializer, Value};
 use tracing::warn;
 
 use crate::engine::error::{problem, suggest};
-use crate::git::patch::raw::stand_in;
+use crate::git::files::path_text;
 
 const FORMAT_HINT: &str = "predictions are JSON Lines, a JSON list or a JSON map by id, of objects \
     with `instance_id`, `model_name_or_path` and `model_patch`";
@@ -96,7 +96,7 @@ fn with_raw_bytes(json: &str) -> Cow<'_, str> {
     });
     ESCAPE.replace_all(json, |found: &Captures| {
         let byte = found.get(1).and_then(|digits| u8::from_str_radix(digits.as_str(), 16).ok());
-        byte.map_or_else(|| found[0].to_owned(), |byte| stand_in(byte).to_string())
+        byte.map_or_else(|| found[0].to_owned(), |byte| path_text(&[byte]))
     })
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::recorded::SPLITS;
 use crate::engine::error::{problem, suggest, usage};
 use crate::engine::store::{Snapshot, Transaction, parquet};
 use crate::engine::table::{Row, Table, text_of};
@@ -78,8 +79,8 @@ impl Moves {
     /// Writes the new places into the tables from which commands take them.
     pub fn apply(&self, transaction: &mut Transaction) -> Result<()> {
         let snapshot = transaction.snapshot().clone();
-        let tables = ["repositories", "mined_instances", "instances"];
-        for name in tables.into_iter().filter(|name| !self.is_empty() && snapshot.has(name)) {
+        let tables = ["repositories", "mined_instances", "instances"].into_iter().chain(SPLITS);
+        for name in tables.filter(|name| !self.is_empty() && snapshot.has(name)) {
             let schema = parquet::schema(&snapshot.path(name)?)?;
             let mut rows: Vec<Row> = snapshot.rows(name)?;
             for row in &mut rows {

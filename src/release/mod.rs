@@ -98,7 +98,9 @@ impl Release {
     }
 
     fn within(listing: Listing, mut snapshot: Snapshot) -> Self {
-        snapshot.tables.retain(|_, entry| !grade::owns(entry));
+        // Without their tables, the splits are views of the release's rows.
+        let is_split = |name: &str| recorded::SPLITS.contains(&name);
+        snapshot.tables.retain(|name, entry| !grade::owns(entry) && !is_split(name));
         if let Some(rows) = snapshot.tables.get(ROWS).cloned() {
             snapshot.tables.insert("instances".to_owned(), rows);
         }

@@ -1,7 +1,7 @@
 //! What commands record in the store, and how it reaches `instances`.
 //!
-//! A pipeline drops any table of its own that it no longer declares, and imported rows cannot be
-//! made again. So commands own the originals, and the `recorded` source hands the funnel copies.
+//! A pipeline's own tables can be pruned, and imported rows cannot be made again.
+//! So commands own the originals, and the `recorded` source hands the funnel copies.
 
 use anyhow::Result;
 use serde_json::json;
@@ -16,6 +16,8 @@ use crate::model::instance as columns;
 
 pub const IMPORTED: &str = "imported";
 pub const IMAGES: &str = "images";
+/// The tables that hold the rows of `instances` in each split.
+pub const SPLITS: [&str; 2] = ["test", "verified"];
 /// `imported`, with what checking its rows found.
 pub const CHECKED: &str = "checked_imports";
 /// Owns the tables that no pipeline may drop.
@@ -87,7 +89,7 @@ pub fn read_or_empty(snapshot: &Snapshot, name: &str, fields: Vec<Field>) -> Res
     Table::from_rows(fields, &table.rows::<Row>()?)
 }
 
-/// Brings `instances` up to date with what commands have recorded, without running the funnel.
+/// Brings `instances` and its splits up to date with what commands have recorded, without running the funnel.
 pub fn refresh_instances(project: &Project, transaction: &mut Transaction) -> Result<()> {
     let before = transaction.snapshot().clone();
     let entry = |name: &str| {
@@ -106,14 +108,18 @@ pub fn refresh_instances(project: &Project, transaction: &mut Transaction) -> Re
         transaction.put(name, OWNER, &Table::empty(fields))?;
     }
 
-    let snapshot = transaction.snapshot();
-    let session = Session::over(snapshot)?;
-    let query = template::load(project, "queries/stages/instances.sql", &json!({}))?;
-    let checksum =
-        |name: String| Some((name.clone(), snapshot.tables.get(&name)?.checksum.clone()));
-    let inputs = session.tables_read(&query)?.into_iter().filter_map(checksum).collect();
-    let instances = session.query(&query)?;
-    transaction.put_with("instances", &instances, Entry { inputs, ..entry("instances") })
+    let splits = SPLITS.map(|split| (split, format!("queries/views/{split}.sql")));
+    let instances = ("instances", "queries/stages/instances.sql".to_owned());
+    for (table, path) in [instances].into_iter().chain(splits) {
+        let snapshot = transaction.snapshot();
+        let session = Session::over(snapshot)?;
+        let query = template::load(project, &path, &json!({}))?;
+        let checksum =
+            |name: String| Some((name.clone(), snapshot.tables.get(&name)?.checksum.clone()));
+        let inputs = session.tables_read(&query)?.into_iter().filter_map(checksum).collect();
+        transaction.put_with(table, &session.query(&query)?, Entry { inputs, ..entry(table) })?;
+    }
+    Ok(())
 }
 
 /// `instances` in exactly `fields`, each with the hash of what it now holds.

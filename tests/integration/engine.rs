@@ -147,7 +147,7 @@ fn plan_gives_the_cause_and_writes_nothing() {
 }
 
 #[test]
-fn until_leaves_later_tables_marked_stale_and_a_removed_stage_goes() {
+fn until_leaves_later_tables_marked_stale_and_a_removed_stage_goes_when_asked() {
     let workspace = numbers();
     workspace.ok(["run"]);
     workspace.write("pipelines/default.toml", NUMBERS.replace("(1, 3)", "(1, 4)"));
@@ -158,8 +158,13 @@ fn until_leaves_later_tables_marked_stale_and_a_removed_stage_goes() {
     );
     assert_contains(&workspace.ok(["store", "status"]).stdout, &["stale: older than `numbers`"]);
     workspace.write("pipelines/default.toml", "[stage.other]\nsql = 'SELECT 1 AS n'");
-    workspace.ok(["run"]);
-    assert_eq!(workspace.column("SHOW TABLES").iter().filter(|name| *name == "large").count(), 0);
+    assert_contains(&workspace.ok(["run"]).stderr, &["they stay until --prune", "large"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM large"), 3);
+    workspace.ok(["run", "--prune"]);
+    assert_eq!(
+        workspace.column("SHOW ALL TABLES").iter().filter(|name| *name == "large").count(),
+        0
+    );
     assert_eq!(workspace.sql("SELECT * FROM 'data/store/tables/other.parquet'"), [json!({"n": 1})]);
 }
 
@@ -170,4 +175,46 @@ fn init_keeps_edited_files() {
     workspace.ok(["init", "mine"]);
     assert_eq!(workspace.read("mine/queries/stages/sample.sql"), "-- edited");
     assert_contains(&workspace.read("mine/pipelines/default.toml"), &["[params]"]);
+}
+
+#[test]
+fn a_stage_reads_the_projects_files_and_runs_again_when_one_changes() {
+    let workspace = numbers();
+    let stage = "[stage.weighed]\nsql = \"SELECT sum(n * weight * factor * one) AS total FROM large \
+        JOIN 'seeds/weights.csv' USING (instance_id), 'seeds/factor.jsonl', 'seeds/one.parquet'\"";
+    workspace.write("pipelines/default.toml", format!("{NUMBERS}{stage}"));
+    assert_contains(&workspace.fails(["run"]), &["default.toml:", "seeds/factor.jsonl"]);
+    workspace.write("seeds/factor.jsonl", "{\"factor\": 10}\n");
+    let file = std::fs::File::create(workspace.path("seeds/one.parquet")).unwrap();
+    let one = ["sql", "SELECT 1 AS one", "--format=parquet"];
+    crate::support::succeed(workspace.command().args(one).stdout(file));
+    for (weights, total) in [("n2;1\r\nn3;2\r\n", 80), ("n2;2\r\n", 40)] {
+        workspace.write("seeds/weights.csv", format!("\u{feff}instance_id;weight\r\n{weights}"));
+        workspace.ok(["run"]);
+        assert_eq!(workspace.value("SELECT total FROM weighed"), total);
+    }
+}
+
+#[test]
+fn the_store_keeps_its_settings_and_its_edited_pipeline_wherever_it_is_run_from() {
+    let (project, elsewhere) = (numbers(), Workspace::new());
+    let said = project.ok(["run", "--set=large.least=3"]).stderr;
+    assert_contains(&said, &["large.least is now 3"]);
+    let store = format!("--store={}", project.path("data/store").display());
+    let kept = || project.column("SELECT n FROM large WHERE kept");
+    project.write("pipelines/default.toml", NUMBERS.replace("(1, 3)", "(1, 4)"));
+    assert_contains(&elsewhere.ok(["run", &store]).stderr, &["pipelines/default.toml"]);
+    assert_eq!(kept(), [3, 4]);
+
+    for folder in ["pipelines", "queries"] {
+        std::fs::remove_dir_all(project.path(folder)).unwrap();
+    }
+    let said = elsewhere.ok(["run", &store, "--set=large.least=4"]).stderr;
+    assert_contains(
+        &said,
+        &["large.least was 3, and is now 4", "the store's copy of the pipeline"],
+    );
+    assert_eq!(kept(), [4]);
+    assert_contains(&project.ok(["store", "settings"]).stdout, &["queries/large.sql", " 4 "]);
+    assert_contains(&project.ok(["store", "settings", "1"]).stdout, &["large.least", " 3 "]);
 }

@@ -296,3 +296,43 @@ fn a_missing_uv_is_fetched_from_the_index() {
     bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
     assert!(cache.join("tools").exists());
 }
+
+#[test]
+fn an_install_reaches_only_the_indexes_and_the_hosts_that_are_named() {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let address = server.server_addr().to_ip().unwrap();
+    let setup = format!(
+        "import setuptools, socket\nreached = socket.socket().connect_ex(('127.0.0.1', {})) == 0\n\
+         setuptools.setup(name='pkg', version='1.%d' % reached, packages=['pkg'])",
+        address.port()
+    );
+    for (flag, version) in [(None, "1.0"), (Some(format!("--install-host={address}")), "1.1")] {
+        let bed = Bed::new();
+        let files = [("setup.py", &*setup), ("pkg/__init__.py", ""), IMPORTS_PKG];
+        bed.write_pipeline(&[(&bed.repo.commit("Start", &files), &[IMPORTS_PKG.0], None)], "", "");
+        let args = ["run", "bed.toml", "--until=environments", "--cache=own"];
+        bed.workspace.ok(args.into_iter().chain(flag.as_deref()));
+        let environment = &bed.environments()[0]["environment"];
+        assert_contains(environment.as_str().unwrap(), &[&format!(r#""version":"{version}""#)]);
+    }
+}
+
+#[test]
+fn a_time_out_is_tried_again_and_a_higher_limit_runs_only_what_reached_the_old_one() {
+    let bed = Bed::new();
+    let slow = ("tests/test_slow.py", "import time\ndef test_slow():\n    time.sleep(2)\n");
+    let sha = bed.commit_package(&[IMPORTS_PKG, slow]);
+    let states = [(&*sha, &[IMPORTS_PKG.0][..], None), (&*sha, &[slow.0][..], None)];
+    let computed =
+        "SELECT rows_computed FROM stage_runs WHERE stage = 'runs' ORDER BY run_id DESC LIMIT 1";
+    bed.write_pipeline(&states, "", "test_timeout = 1");
+    for (flags, rows, outcome) in [
+        (&[][..], 2, "timed_out"),
+        (&["--retry-failed"], 1, "timed_out"),
+        (&["--set=runs.test_timeout=60"], 1, "passed"),
+    ] {
+        bed.workspace.ok(["run", "bed.toml"].iter().chain(flags));
+        assert_eq!(bed.workspace.value(computed), rows, "{flags:?}");
+        assert_eq!(bed.workspace.sql("SELECT * FROM runs")[1]["tests"][0]["outcome"], outcome);
+    }
+}

@@ -58,7 +58,7 @@ pub fn results(workspace: &Workspace) -> Vec<Vec<Value>> {
     queries.iter().map(|query| workspace.sql(query)).collect()
 }
 
-fn test_runs(workspace: &Workspace) -> usize {
+pub fn test_runs(workspace: &Workspace) -> usize {
     std::fs::read_to_string(workspace.path("data/store/memo/run_tests.log"))
         .unwrap_or_default()
         .matches('\n')

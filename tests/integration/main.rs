@@ -1,8 +1,10 @@
 //! End-to-end tests: the real binary on real git repositories, test runners and loopback servers.
 
+mod accidents;
 mod architecture;
 mod bucket;
 mod cluster;
+mod curation;
 mod engine;
 mod environments;
 mod eval;
@@ -13,8 +15,10 @@ mod forge;
 mod frames;
 mod funnel;
 mod gates;
+mod growth;
 mod images;
 mod judges;
+mod merge;
 mod mining;
 mod publish;
 mod pytest_runner;
@@ -29,3 +33,4 @@ mod store;
 mod support;
 mod validated_rules;
 mod validation;
+mod waves;

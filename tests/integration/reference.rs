@@ -63,7 +63,8 @@ fn tables() {
             continue;
         };
         page.push_str(&format!("\n## {name}\n\n{about}.\n"));
-        if !table["rows"].is_null() {
+        // The splits have the columns of `instances`.
+        if !table["rows"].is_null() && !["test", "verified"].contains(&name) {
             let columns =
                 workspace.ok(["sql", "--format", "markdown", &format!("DESCRIBE {name}")]).stdout;
             assert!(

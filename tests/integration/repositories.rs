@@ -80,3 +80,22 @@ fn an_unusable_repository_is_an_error_with_its_place_and_a_hint() {
         assert_contains(&workspace.fails(["run", "--repo", source]), &expected);
     }
 }
+
+#[test]
+fn a_token_in_an_origin_or_a_setting_is_not_stored() {
+    let workspace = Workspace::new();
+    let origin = "https://git.example/acme/widget.git?private_token=made-up";
+    repository(&workspace, "clone").git(&["remote", "add", "origin", origin]);
+    read(&workspace, &["--repo=clone", "--set=repositories.host=https://made-up@git.example"]);
+    assert_eq!(
+        workspace.value("SELECT url FROM repositories"),
+        "https://git.example/acme/widget.git"
+    );
+    for table in ["repositories", "settings"] {
+        assert!(
+            !json!(workspace.sql(&format!("SELECT * FROM {table}")))
+                .to_string()
+                .contains("made-up")
+        );
+    }
+}

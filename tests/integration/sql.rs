@@ -127,3 +127,39 @@ fn an_empty_answer_points_to_its_parameters() {
     assert_contains(&note("typo"), &["no rows", "repo=typo"]);
     assert_eq!(note("%"), "");
 }
+
+#[test]
+fn no_value_of_a_csv_changes_in_silence() {
+    let workspace = Workspace::new();
+    let read = |text: &str| {
+        workspace.write("f.csv", text);
+        workspace.ok(["sql", "SELECT * FROM 'f.csv'", "--format=csv"])
+    };
+    for (text, rows, warning) in [
+        ("python\n3.10\n3.1\n", "python\n3.10\n3.1\n", "f.csv:2: \"3.10\" may be a version"),
+        ("id;n\na;12.000\nb;5\n", "id,n\na,12.000\nb,5\n", "may have a thousands separator"),
+        (",n\n0,1.5\n1,2\n", "column0,n\n0,1.5\n1,2.0\n", ""),
+    ] {
+        let output = read(text);
+        assert_eq!(output.stdout, rows);
+        assert_contains(&output.stderr, &[warning]);
+    }
+}
+
+#[test]
+fn json_and_dates_have_their_usual_functions() {
+    let workspace = Workspace::new();
+    let query = r#"
+        SELECT json_extract(j, '$.a[1]') AS raw, json_extract_string(j, '$.a[1].b') AS text,
+            json_extract_string(j, 'absent') AS absent, json_keys(j) AS keys, json_valid('{') AS valid,
+            json_array_length(json_extract(j, 'a')) AS length, json_elements('["x", 2]') AS elements,
+            [year(t), quarter(t), month(t), week(t), day(t), dayofweek(t), hour(t)] AS parts,
+            date_diff('month', DATE '2023-12-31', t) AS months, date_diff('day', '2024-03-01', t) AS days
+        FROM (SELECT '{"a": [1, {"b": "c"}]}' AS j, TIMESTAMP '2024-02-29 13:00:00' AS t)"#;
+    let expected = json!({
+        "raw": r#"{"b":"c"}"#, "text": "c", "absent": null, "keys": ["a"], "valid": false, "length": 2,
+        "elements": ["x", "2"], "parts": [2024, 1, 2, 9, 29, 4, 13], "months": 2, "days": -1,
+    });
+    assert_eq!(workspace.sql(query), [expected]);
+    assert_contains(&workspace.fails(["sql", "SELECT json_keys('{')"]), &["is not JSON"]);
+}

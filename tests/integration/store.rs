@@ -85,3 +85,13 @@ fn diff_says_what_came_went_and_changed_and_why() {
     assert_eq!(workspace.ok(["diff", "--format", "csv"]).stdout, expected);
     assert_eq!(workspace.ok(["diff", "2", "2", "--format", "jsonl"]).stdout, "");
 }
+
+#[test]
+fn restore_goes_back_to_a_snapshot_and_can_be_undone() {
+    let workspace = three_snapshots();
+    assert_contains(&workspace.ok(["store", "restore", "1"]).stderr, &["restore 3` undoes this"]);
+    workspace.ok(["run"]);
+    assert_eq!(kept_at(&workspace, "5"), "{\"n\":3}\n");
+    workspace.ok(["store", "restore", "3"]);
+    assert_eq!(kept_at(&workspace, "6"), "{\"n\":1}\n");
+}

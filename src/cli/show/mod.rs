@@ -40,7 +40,7 @@ pub struct Args {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
     let snapshot = store.latest_with_tables()?;
-    let chain = Chain::open(&Project::current(), &snapshot, &args.instance_id)?;
+    let chain = Chain::open(&global.project()?, &snapshot, &args.instance_id)?;
     let identity = chain.identity()?;
     let text = match &args.log {
         Some(state) => chain.logs(state, store.dir())?,

@@ -1,8 +1,8 @@
 //! Finds where each hunk belongs, and applies it there.
 
+use super::Conflict;
 use super::allowance::Allowance;
-use super::{Conflict, raw};
-use crate::git::files::lines;
+use crate::git::files::{lines, path_bytes};
 
 /// How many lines of context may differ at each end of a hunk, as in `patch`.
 const MAX_FUZZ: usize = 2;
@@ -56,7 +56,7 @@ enum Matching {
 
 impl Line<'_> {
     fn matches(&self, line: &[u8], matching: Matching) -> bool {
-        let text = &*raw::bytes(self.text);
+        let text = &*path_bytes(self.text);
         match matching {
             Matching::Exact if self.ends_line => line.strip_suffix(b"\n") == Some(text),
             Matching::Exact => line == text,
@@ -175,7 +175,7 @@ fn splice(file: &mut Vec<Vec<u8>>, hunk: &Hunk, at: usize, matching: Matching) {
             Matching::Exact => (line.text, "\n"),
             Matching::Loose => (line.text.trim_end_matches('\r'), line_end),
         };
-        file.push([&raw::bytes(text), if line.ends_line { end.as_bytes() } else { b"" }].concat());
+        file.push([&*path_bytes(text), if line.ends_line { end.as_bytes() } else { b"" }].concat());
     }
     file.extend(tail);
 }

@@ -10,7 +10,6 @@ mod fuzz;
 mod hunks;
 mod parse;
 mod quote;
-pub mod raw;
 mod render;
 
 use anyhow::{Context, Result, bail};

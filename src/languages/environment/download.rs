@@ -95,8 +95,12 @@ impl<'a> Downloader<'a> {
 
     /// An error is transient.
     pub fn run(&self, command: &Command) -> Result<Attempt<()>> {
+        self.run_offline(&index::connected(command, self.context)?)
+    }
+
+    pub fn run_offline(&self, command: &Command) -> Result<Attempt<()>> {
         let mut output = Vec::new();
-        let exit = self.sandbox.run(&index::connected(command, self.context)?, &mut output)?;
+        let exit = self.sandbox.run(command, &mut output)?;
         let text = String::from_utf8_lossy(&output);
         if let Some(mut log) = self.log {
             writeln!(log, "$ {}\n{text}[{exit}]\n", command.args[2..].join(" "))?;

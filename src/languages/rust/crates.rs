@@ -23,7 +23,7 @@ use crate::languages::{Ecosystem, layout};
 use crate::sandbox::files::{
     Scratch, is_folder, lock, open_regular, read_text, remove, scratch, write_within,
 };
-use crate::sandbox::{Command, Network, Sandbox};
+use crate::sandbox::{Command, Sandbox};
 
 const HOME: &str = "/opt/foresight/cargo";
 const VENDORED: &str = "/opt/foresight/crates";
@@ -263,10 +263,9 @@ impl Crates<'_> {
         fs::create_dir_all(&partial)?;
         let run = |script: &str| {
             let mut command = downloader.command(script, tree.path(), &self.toolchain);
-            command.network = Network::Loopback;
             command.env.extend(environment.variables.clone());
             self.configure(downloader.sandbox, &partial, &mut command);
-            downloader.run(&command)
+            downloader.run_offline(&command)
         };
         let _ = run("cargo test --no-run --workspace");
         // Cargo goes by file times, and might take the empty libraries for a state's own.

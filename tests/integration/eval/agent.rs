@@ -43,6 +43,7 @@ fn an_untidy_agent_still_has_its_patch_and_keeps_no_secret() {
         python -m pytest -q tests/test_slugs.py
         printf '\377\000' > logo.bin; printf 'caf\351' > latin.txt; rm README.md; mkfifo pipe
         echo "$MODEL_KEY" | tee leaked.txt "$FORESIGHT_OUTPUT/notes.txt"; echo "other: [$OTHER_KEY]"
+        touch "$MODEL_KEY.txt" "$FORESIGHT_OUTPUT/$MODEL_KEY.txt"
         echo '{{"cost_usd": 0.5}}' > "$FORESIGHT_OUTPUT/usage.json"
         git add -A . && git commit -qm solved && echo committed
         echo '*' > .gitignore; echo 'x = 1' > tidbits/late.py
@@ -66,7 +67,9 @@ fn an_untidy_agent_still_has_its_patch_and_keeps_no_secret() {
         &["1 passed", "[MODEL_KEY]", "other: []", "committed"],
     );
     assert_eq!(kept(&workspace, "turn-1/files/notes.txt"), "[MODEL_KEY]\n");
+    assert_eq!(kept(&workspace, "turn-1/files/[MODEL_KEY].txt"), "");
     let patch = patch(&workspace);
+    assert!(!patch.contains("made-up-key"));
     let files: Vec<&str> = patch
         .lines()
         .filter_map(|line| line.strip_prefix("diff --git a/")?.split(' ').next())
@@ -74,6 +77,7 @@ fn an_untidy_agent_still_has_its_patch_and_keeps_no_secret() {
     let changed = [
         ".gitignore",
         "README.md",
+        "[MODEL_KEY].txt",
         "latin.txt",
         "leaked.txt",
         "logo.bin",
@@ -110,9 +114,9 @@ fn prompts_turns_and_attempts_are_settings_of_a_run() {
     assert_eq!(scored(&workspace, "r"), ["graded 100"]);
     assert_contains(&kept(&workspace, "turn-1/output.log"), &["Top 10 Tips"]);
 
-    let output = workspace.ok(["eval", "--run", "r", "--only", SLUGS, "--agent", "no-such-agent"]);
+    let said = workspace.fails(["eval", "--run", "r", "--only", SLUGS, "--agent", "no-such-agent"]);
     assert_eq!(scored(&workspace, "r"), ["harness_fault"]);
-    assert_contains(&output.stderr, &["could not be started"]);
+    assert_contains(&said, &["could not be started", "no instance has a score"]);
 }
 
 #[test]
@@ -213,6 +217,12 @@ fn the_future_is_out_of_reach() {
     workspace.write("p.json", prediction("sums__1-2", &planted).to_string());
     workspace.ok(["eval", "--run", "planted", "--predictions", "p.json"]);
     assert_eq!(scored(&workspace, "planted"), ["graded 0 0"]);
+
+    // Without `core.bare`, git takes the folder of the agent's script for this clone's work tree.
+    repo.git(&["clone", "--quiet", "--bare", ".", "../bare"]);
+    repo.git(&["config", "--file=../bare/config", "--unset", "core.bare"]);
+    succeed(eval(&workspace, "sums__1-2", "echo ran").arg("--repo=test/sums=bare"));
+    assert_eq!(kept(&workspace, "turn-1/output.log"), "ran\n");
 }
 
 #[test]
@@ -224,4 +234,38 @@ fn chains_that_share_a_task_share_its_cost() {
     assert_eq!(computed(&workspace, "eval_agents"), 1);
     assert_eq!(scored(&workspace, "r"), ["empty 0 0"; 2]);
     assert_eq!(workspace.value("SELECT sum(cost_usd) FROM results"), 1.0);
+}
+
+#[test]
+fn a_failed_turn_has_no_score_unless_it_worked_and_can_be_run_again_alone() {
+    let workspace = Workspace::with_demo();
+    let script = format!(
+        "case $(cat {}) in before) ;; after) touch edit;; *) {}; exit;; esac; echo rate limit; exit 1",
+        workspace.path("limit/state").display(),
+        solve()
+    );
+    let turn = |state: &str, flags: &[&str]| {
+        workspace.write("limit/state", state);
+        let mut command = eval(&workspace, SLUGS, &script);
+        let output = crate::support::output(command.arg("--mount=limit").args(flags));
+        (output.code, scored(&workspace, "r").concat(), output.stderr)
+    };
+    let (code, score, said) = turn("before", &[]);
+    assert_eq!((code, &*score), (Some(1), "harness_fault"));
+    assert_contains(&said, &["before it did any work", "rate limit"]);
+    assert_eq!(turn("after", &["--retry-failed"]).1, "graded 0 100");
+    assert_eq!(turn("over", &[]).1, "graded 0 100");
+    assert_eq!(turn("over", &["--retry-failed"]).1, "graded 100 100");
+}
+
+#[test]
+fn a_turn_that_fills_the_disk_has_no_score() {
+    let workspace = Workspace::with_demo();
+    workspace.write("agent.sh", "cat /dev/zero > large; true");
+    let mut confined = workspace.program("bwrap");
+    confined.args(["--dev-bind", "/", "/", "--size", "16777216", "--tmpfs"]);
+    confined.arg(crate::support::shared_dir("cache/scratch")).arg(crate::support::binary());
+    confined.args(["eval", "--run=r", "--only", SLUGS, "--agent=sh agent.sh"]);
+    assert_contains(&crate::support::output(&mut confined).stderr, &["filled during the turn"]);
+    assert_eq!(scored(&workspace, "r"), ["harness_fault"]);
 }

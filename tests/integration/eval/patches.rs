@@ -125,7 +125,7 @@ fn a_broken_environment_is_not_the_agents_fault() {
         workspace.write("p.jsonl", prediction(SLUGS, patch).to_string());
         let args =
             ["eval", "--run", "r", "--only", SLUGS, "--predictions", "p.jsonl", "--cache", "own"];
-        workspace.ok(args.iter().chain(more))
+        workspace.run(args.iter().chain(more))
     };
     eval(&slugify(GOLD), &[]);
     let installed = walkdir::WalkDir::new(workspace.path("own")).into_iter().flatten();
@@ -135,6 +135,7 @@ fn a_broken_environment_is_not_the_agents_fault() {
 
     let output = eval(&slugify(RIGHT), &[]);
     assert_eq!(scored(&workspace, "r"), ["harness_fault"]);
+    assert_eq!(output.code, Some(1));
     assert_contains(&output.stdout, &["status harness_fault"]);
     assert_contains(&output.stderr, &["no fault of the agent", "--retry-failed"]);
 

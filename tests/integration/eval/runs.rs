@@ -176,3 +176,36 @@ fn grading_has_the_limits_of_validation_unless_it_is_given_its_own() {
     workspace.ok(["eval", "--run", "own", "--predictions", "p.jsonl", "--set", own]);
     assert_eq!(scored(&workspace, "own"), ["graded 0 0"]);
 }
+
+#[test]
+fn one_result_can_be_graded_again_and_a_run_can_be_deleted() {
+    let workspace = Workspace::with_demo();
+    let eval = |patch: &str, more: &[&str]| {
+        workspace.write("p.jsonl", prediction(SLUGS, &slugify(patch)).to_string());
+        workspace.run(["eval", "--run=r", "--predictions=p.jsonl"].iter().chain(more))
+    };
+    eval(GOLD, &[]);
+    let expected = scored(&workspace, "r").join(",").replace("graded 100 0", "graded 100 100");
+    assert_eq!(eval(RIGHT, &["--only", SLUGS]).code, Some(0));
+    assert_eq!((scored(&workspace, "r").join(","), expected.matches(',').count()), (expected, 5));
+    assert_contains(&eval(RIGHT, &["--only", SLUGS, "--mode=direct"]).stderr, &["other settings"]);
+
+    workspace.ok(["store", "delete-run", "r"]);
+    assert_contains(&workspace.fails(["scores", "r"]), &["there is no run `r`"]);
+    assert_eq!(workspace.value("SELECT count(DISTINCT run) FROM result_tests"), 3);
+    assert!(!workspace.path("data/store/runs/r").exists());
+}
+
+#[test]
+fn a_byte_that_is_not_utf8_is_refused_with_its_line_and_its_escape_is_read() {
+    let workspace = Workspace::with_demo();
+    let patch = slugify(RIGHT) + &super::new_file("latin.txt", "cafRAW");
+    let record = format!("\n{}", prediction(SLUGS, &patch));
+    let (before, after) = record.split_once("RAW").unwrap();
+    let eval = ["eval", "--run=r", "--only", SLUGS, "--predictions=p.jsonl"];
+    workspace.write("p.jsonl", [before.as_bytes(), b"\xe9", after.as_bytes()].concat());
+    assert_contains(&workspace.fails(eval), &["p.jsonl:2: not UTF-8"]);
+    workspace.write("p.jsonl", format!(r"{before}\udce9{after}"));
+    workspace.ok(eval);
+    assert_eq!(scored(&workspace, "r"), ["graded 100 100"]);
+}

@@ -49,7 +49,7 @@ fn excluded_in_export(workspace: &Workspace) -> Vec<Value> {
 }
 
 /// The `--repo` flag of a new repository with the one chain `NAME__1-2`.
-fn repository(workspace: &Workspace, name: &str) -> String {
+pub fn repository(workspace: &Workspace, name: &str) -> String {
     let repo = Repo::init(workspace.path(name));
     let mut tests = "import lib\n".to_owned();
     for (subject, code, test) in [
@@ -109,7 +109,11 @@ fn published_rows_stay_until_their_removal_is_asked_for() {
     assert!(export(&workspace, &[]) == both);
 
     std::fs::rename(workspace.path("two"), workspace.path("away")).unwrap();
-    workspace.ok(["run"]);
+    assert_contains(
+        &workspace.fails(["run"]),
+        &["acme/two has validated chains", "--repo acme/two="],
+    );
+    workspace.ok(["run", "--set=repositories.forget=acme/two"]);
     assert!(export(&workspace, &[]) == both);
 
     workspace.ok(["release", "v1", "--fresh"]);
@@ -118,8 +122,7 @@ fn published_rows_stay_until_their_removal_is_asked_for() {
         &workspace.read("out/README.md"),
         &["version `v1`", "| v1 | went | 1 |  | no_longer_sampled | two__1-2 |"],
     );
-    std::fs::rename(workspace.path("away"), workspace.path("two")).unwrap();
-    workspace.ok(["run", "--unset=sample.size"]);
+    workspace.ok(["run", "--unset=sample.size", "--repo=acme/two=away"]);
     workspace.ok(["release", "v2", "--drop=one__1-2"]);
     assert_eq!(exported_ids(&workspace), ["two__1-2"]);
     let changes = workspace.ok(["diff", "v1", "v2", "--format=csv"]).stdout;
