@@ -68,7 +68,7 @@ pair AS (
 ),
 chain AS (
   SELECT
-    coalesce(p.named_as, e.instance_id, r.name || '__' || a.label || '-' || b.label) AS instance_id,
+    coalesce(e.instance_id, p.named_as, r.name || '__' || a.label || '-' || b.label) AS instance_id,
     p.repo, a.pr AS earlier_pr, b.pr AS later_pr,
     a.base_sha AS pr1_base_sha, p.pr1_head_sha, b.base_sha AS pr2_base_sha, p.pr2_head_sha,
     CASE
@@ -85,7 +85,7 @@ chain AS (
     coalesce(a.language, b.language) AS language,
     a.landed_at AS created_at, b.landed_at AS pr2_created_at,
     greatest(to_unixtime(b.landed_at) - to_unixtime(a.landed_at), 0) / 86400 AS gap_days,
-    p.forced, e.instance_id IS NOT NULL AS is_earlier,
+    p.forced, p.named_as, e.instance_id IS NOT NULL AS is_earlier,
     a.lines_added + a.lines_removed AS pr1_lines, b.lines_added + b.lines_removed AS pr2_lines,
     a.intent AS pr1_intent, a.title_is_bare, a.is_backport OR b.is_backport AS is_copy,
     CASE

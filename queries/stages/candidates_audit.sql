@@ -8,7 +8,7 @@ SELECT
   END AS problem,
   'an id is NAME__EARLIER-LATER, with a `name` from the table `repositories` and two `label`s from `changes`' AS hint
 FROM (SELECT '--only' AS flag, unnest({{ only }}) AS id UNION ALL SELECT '--add', unnest({{ add }}))
-LEFT JOIN candidates c ON c.instance_id = id
+LEFT JOIN candidates c ON c.named_as = id OR c.instance_id = id
 WHERE c.instance_id IS NULL OR c.reason IN ('out_of_order', 'root_commit')
 {% else %}
 SELECT '' AS problem WHERE false

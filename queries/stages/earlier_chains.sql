@@ -24,7 +24,11 @@ chain AS (
 SELECT
   n.*,
   coalesce(c.mining_category, e.mining_category) AS mining_category,
-  coalesce(c.mining_evidence, e.mining_evidence) AS mining_evidence,
+  -- A chain that the tests led to has none, even after it was asked for by name.
+    CASE
+        WHEN e.was_validated AND c.mining_evidence LIKE 'named by %' THEN e.mining_evidence
+        ELSE coalesce(c.mining_evidence, e.mining_evidence)
+    END AS mining_evidence,
   CASE
     WHEN sample.kept THEN 'sampled'
     -- A repository that was merged in is not in the other tables yet.

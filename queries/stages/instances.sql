@@ -22,6 +22,12 @@
   "unfair_reason", "removed_tests", "reworded_patch",
 ] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
+{% set struck -%}
+CASE
+    WHEN {{ curated.is_emptied("i") }} THEN 'all_tests_dropped'
+    WHEN k.problem_statement <> i.problem_statement AND k.decision IS DISTINCT FROM 'accept' THEN 'edit_not_scanned'
+END
+{%- endset -%}
 WITH
 -- The funnel has applied the reviewers' edits to the mined rows.
 edited_imports AS (
@@ -38,8 +44,8 @@ edited_imports AS (
     {% endfor -%}
     CASE WHEN d.tests IS NULL THEN i.removed_tests ELSE array_concat(i.removed_tests, d.tests) END AS removed_tests,
     CASE WHEN k.reviewers IS NULL THEN i.reviewers ELSE array_sort(array_distinct(array_concat(i.reviewers, k.reviewers))) END AS reviewers,
-    i.gradeable AND NOT {{ curated.is_emptied("i") }} AS gradeable,
-    coalesce(i.exclusion_reason, CASE WHEN {{ curated.is_emptied("i") }} THEN 'all_tests_dropped' END) AS exclusion_reason
+    i.gradeable AND {{ struck }} IS NULL AS gradeable,
+        coalesce(i.exclusion_reason, {{ struck }}) AS exclusion_reason
   )
   FROM imported_instances i
   LEFT JOIN curation k ON k.instance_id = i.instance_id
@@ -106,7 +112,10 @@ mined AS (
     END AS splits
   )
   FROM funnel m
-  LEFT JOIN published i ON i.instance_id = m.instance_id AND starts_with(m.base_commit, i.base_commit)
+  LEFT JOIN curation k ON k.instance_id = m.instance_id
+    LEFT JOIN published i ON i.instance_id = m.instance_id AND starts_with(m.base_commit, i.base_commit)
+        -- Only the funnel has checked a reviewer's statement.
+        AND k.problem_statement IS NULL
   WHERE m.gradeable
 ),
 chosen AS (

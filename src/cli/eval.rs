@@ -11,7 +11,6 @@ use tracing::{info, warn};
 use super::terminal::print;
 use super::{Frozen, Global, Workers};
 use crate::engine::error::{problem, usage};
-use crate::engine::pipeline::settings::Remembered;
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
 use crate::engine::sql::{Query, Session, template};
@@ -136,7 +135,7 @@ impl Grading {
         (split, agent): (&Split, Option<Agent>),
         work: impl FnOnce(&mut Transaction, &Grader, Vec<String>) -> Result<T>,
     ) -> Result<T> {
-        let workers = self.workers.with_hosts_of(&Remembered::of(transaction.snapshot())?);
+        let workers = global.with_install_hosts(&self.workers)?;
         let (options, registry) = (global.run_options(&workers)?, super::registry());
         let release = self.frozen.open(&global.store()?)?;
         let project = release.as_ref().map_or_else(|| global.project(), Release::project)?;

@@ -67,7 +67,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         repository: &args.name,
         push: args.push,
         limits: &|own| args.limits.over(own),
-        context: &global.context(&workers)?,
+        context: &global.context(&global.with_install_hosts(&workers)?)?,
     };
     let Done { table, built, failure } = images::build(&global.project()?, &store, &request)?;
     if !table.is_empty() {

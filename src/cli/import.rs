@@ -55,7 +55,8 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     }
     import.store(&project, &mut transaction, args.replace)?;
     if args.check {
-        let (registry, options) = (&super::registry(), &global.run_options(&args.workers)?);
+        let (registry, options) =
+            (&super::registry(), &global.run_options(&global.with_install_hosts(&args.workers)?)?);
         let ids: Vec<String> = import.rows.keys().cloned().collect();
         Checker { project: &project, registry, options }.check(&mut transaction, &ids)?;
     }

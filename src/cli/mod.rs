@@ -40,6 +40,7 @@ use crate::engine::pipeline::cluster::{self, Slurm};
 use crate::engine::pipeline::operator::Context;
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::pipeline::origin::Origin;
+use crate::engine::pipeline::settings::Remembered;
 use crate::engine::project::Project;
 use crate::engine::store::Store;
 use crate::engine::text::printable;
@@ -276,6 +277,11 @@ impl Global {
         Ok(std::path::absolute(
             self.cache.clone().unwrap_or_else(crate::sandbox::cache::default_dir),
         )?)
+    }
+
+    /// `workers`, with the hosts that the store's installs were given unless they name others.
+    fn with_install_hosts(&self, workers: &Workers) -> Result<Workers> {
+        Ok(workers.with_hosts_of(&Remembered::of(&self.store()?.latest()?)?))
     }
 
     fn run_options(&self, workers: &Workers) -> Result<RunOptions> {

@@ -13,7 +13,7 @@ use crate::engine::error::listed;
 use crate::engine::pipeline::{self, Pipeline, StageReport};
 use crate::engine::sql::dictionary::Dictionary;
 use crate::engine::sql::output::{self, Format};
-use crate::engine::sql::{Query, Session, template};
+use crate::engine::sql::{Query, Session, quote, template};
 use crate::engine::store::Snapshot;
 use crate::grade::demo;
 
@@ -68,6 +68,9 @@ fn print_requests(prepared: &Prepared, added: &[String], snapshot: &Snapshot) ->
         "SELECT instance_id FROM curation WHERE decision = 'accept' AND instance_id IN (SELECT instance_id FROM judged)
            AND instance_id NOT IN (SELECT instance_id FROM instances WHERE in_sample)",
     )?;
+    let named = Vec::from_iter(added.iter().map(|id| quote(id))).join(", ");
+    let query = format!("SELECT instance_id FROM candidates WHERE named_as IN ({named})");
+    let added = if added.is_empty() { Vec::new() } else { first_column("candidates", &query)? };
     for id in added.iter().chain(&unheeded) {
         info!(
             "{id}: {}",

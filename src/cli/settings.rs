@@ -1,11 +1,12 @@
 //! The flags of `run` and `plan`, and what the store remembers of them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use chrono::NaiveDate;
 use clap::ValueEnum;
 use serde_json::json;
+use tracing::info;
 
 use super::{Global, Workers};
 use crate::engine::pipeline::origin::Origin;
@@ -16,15 +17,10 @@ use crate::engine::store::Snapshot;
 use crate::sandbox::Engine;
 
 /// Requests to do something once, and what the store remembers in tables of their own.
-const FOR_ONE_RUN: [&str; 7] = [
-    "params.only",
-    "params.add",
-    "params.refetch",
-    "repositories.forget",
-    "params.repos",
-    "params.corrections",
-    "params.ports",
-];
+const FOR_ONE_RUN: [&str; 5] =
+    ["params.only", "params.add", "params.refetch", "repositories.forget", "params.repos"];
+/// Paths whose content the store keeps, so that it can do without them.
+const SUPPLIED: [&str; 2] = ["params.corrections", "params.ports"];
 
 /// Settings that are no key of a pipeline.
 const PIPELINE: &str = "pipeline";
@@ -122,10 +118,48 @@ impl Args {
         let mut unsets = self.unsets.clone();
         unsets
             .retain(|name| ![PIPELINE, ENGINE, BASE_IMAGE, INSTALL_HOSTS].contains(&name.as_str()));
-        let assignments = self.assignments(settings.value(&spec, "params.added"));
+        unsets.retain(|name| !SUPPLIED.contains(&&**name) || settings.value(&spec, name).is_some());
+        let mut assignments = self.assignments(settings.value(&spec, "params.added"));
+        let replaced = self.place_supplied(&mut assignments, &origin, &spec, &settings)?;
         settings.apply(&mut spec, &unsets, &assignments, |name| !FOR_ONE_RUN.contains(&name))?;
+        for name in SUPPLIED.into_iter().filter(|name| !replaced.contains(name)) {
+            if let Some(path) = settings.value(&spec, name).filter(|path| !Path::new(path).exists())
+            {
+                info!("{path} is gone; the store keeps what it read there.");
+                spec.set(&format!("{name}="))?;
+            }
+        }
+        spec.set_param("replaced", replaced);
         let pipeline = Pipeline::build(origin.project.clone(), &spec, &super::registry())?;
         Ok(Prepared { origin, spec, pipeline, settings, workers, until: self.until.clone() })
+    }
+
+    /// Makes the [`SUPPLIED`] paths among `assignments` absolute, and gives the names of the settings
+    /// that get another path or lose theirs.
+    fn place_supplied(
+        &self,
+        assignments: &mut [String],
+        origin: &Origin,
+        spec: &Spec,
+        settings: &Remembered,
+    ) -> Result<Vec<&'static str>> {
+        let mut replaced = Vec::from_iter(SUPPLIED.into_iter().filter(|name| self.unsets(name)));
+        for assignment in assignments {
+            let (name, path) = assignment.split_once('=').unwrap_or_default();
+            let (name, path) = (spec.full_name(name.trim()), path.trim_matches('"'));
+            if let Some(name) =
+                SUPPLIED.into_iter().find(|known| *known == name && !path.is_empty())
+            {
+                let is_here = self.pipeline.is_none() || Path::new(path).exists();
+                let path = if is_here { path.into() } else { origin.project.path(path) };
+                let path = std::path::absolute(path)?.display().to_string();
+                let is_new =
+                    settings.value(spec, name) != Some(&path) || !Path::new(&path).exists();
+                replaced.extend(is_new.then_some(name));
+                *assignment = format!("{name}={path}");
+            }
+        }
+        Ok(replaced)
     }
 
     fn unsets(&self, name: &str) -> bool {

@@ -77,6 +77,11 @@ pub enum Command {
 
 pub fn execute(global: &Global, command: &Command) -> Result<()> {
     let store = global.store()?;
+    if matches!(command, Command::Restore { .. }) {
+        for path in store.set_aside_damaged_manifests()? {
+            warn!("a damaged manifest is now {}; repeat the command that made it", path.display());
+        }
+    }
     if !matches!(command, Command::Verify | Command::Merge { .. }) {
         store.latest_with_tables()?;
     }
@@ -196,14 +201,16 @@ fn settings(snapshot: &Snapshot) -> Result<Table> {
     for row in snapshot.rows::<Row>("repositories")? {
         add("repository", &format!("{}={}", text_of(&row, "repo"), text_of(&row, "source")));
     }
+    let settings: Vec<Row> = snapshot.rows(settings::TABLE)?;
     for (table, name) in
         [("corrections", "params.corrections"), ("supplied_patches", "params.ports")]
     {
-        let items: Vec<Row> = snapshot.rows(table)?;
+        let is_set = settings.iter().any(|row| text_of(row, "name") == name);
+        let items: Vec<Row> = if is_set { Vec::new() } else { snapshot.rows(table)? };
         let places: BTreeSet<&str> = items.iter().map(|item| text_of(item, "read_from")).collect();
         places.into_iter().filter(|place| !place.is_empty()).for_each(|place| add(name, place));
     }
-    for row in snapshot.rows::<Row>(settings::TABLE)? {
+    for row in settings {
         add(text_of(&row, "name"), text_of(&row, "value"));
     }
     Table::from_rows(["setting", "value"].map(column::text).into(), &rows)

@@ -56,7 +56,12 @@ impl Draft {
             Some(name) => Some(Release::open(store, name)?),
             None => Release::last(store, now)?,
         };
-        let earlier = last.as_ref().map_or(Ok(Table::empty(instance::fields())), Release::rows)?;
+        let followed = last.as_ref().map_or(Ok(Table::empty(instance::fields())), Release::rows)?;
+        let merged = match request.after {
+            Some(_) => Vec::new(),
+            None => Release::merged_since(store, now, last.as_ref())?,
+        };
+        let earlier = with_rows_of(&followed, &merged)?;
         let mut session = Session::over(now)?;
         let condition = request.condition.unwrap_or("true");
         let query =
@@ -72,8 +77,11 @@ impl Draft {
             let message = format!("--drop {id}: neither in the sample nor in the last release");
             return Err(usage(message, suggest(id, new.keys().chain(old.keys()))));
         }
-        let kept_out =
-            last.iter().filter(|_| !request.fresh).flat_map(|last| &last.listing.dropped);
+        let kept_out = last
+            .iter()
+            .chain(&merged)
+            .filter(|_| !request.fresh)
+            .flat_map(|last| &last.listing.dropped);
         let dropped: Vec<String> = kept_out.chain(request.drop).cloned().collect();
 
         let mut as_released = Session::over(now)?;
@@ -117,7 +125,7 @@ impl Draft {
             };
             return Err(problem("there is nothing to export: no chain is in the sample", hint));
         }
-        let mut changes = changes::between(&old, &rows);
+        let mut changes = changes::between(&by_id(&followed)?, &rows);
         let edits = last.as_ref().map(|last| edits_since(store, last, now)).transpose()?;
         for change in &mut changes {
             let edits = edits.as_ref().filter(|_| change.change == "changed");
@@ -166,6 +174,19 @@ impl Draft {
         };
         Release::freeze(transaction, project, listing, &self.rows)
     }
+}
+
+/// `rows`, and those of the `others` that it lacks.
+fn with_rows_of(rows: &Table, others: &[Release]) -> Result<Table> {
+    if others.is_empty() {
+        return Ok(rows.clone());
+    }
+    let theirs = others.iter().map(Release::rows).collect::<Result<Vec<_>>>()?;
+    let (tables, mut all) = (Vec::from_iter(theirs.iter().chain([rows])), BTreeMap::new());
+    for table in &tables {
+        all.extend(by_id(table)?);
+    }
+    Table::from_rows(instance::fields_with(&tables), &Vec::from_iter(all.into_values()))
 }
 
 /// What has changed behind `instances` since `last` was made.

@@ -9,22 +9,27 @@ use anyhow::Result;
 use serde_json::Value;
 use tracing::warn;
 
+use super::changes::Change;
 use super::import::SOURCES;
-use super::recorded::{IMAGES, IMPORTED};
+use super::recorded::{IMAGES, IMPORTED, OWNER};
 use super::{Listing, changes, list};
 use crate::engine::error::{listed, problem};
 use crate::engine::pipeline::origin;
 use crate::engine::pipeline::settings::{self, Remembered};
+use crate::engine::sql::output::cells;
 use crate::engine::sql::{Query, Session, identifier};
-use crate::engine::store::{Entry, Snapshot, Store, Transaction};
+use crate::engine::store::{Entry, Snapshot, Store, Transaction, parquet};
 use crate::engine::table::{Row, Table, text_of};
 use crate::funnel::judge::supplied::Item;
 use crate::funnel::mine::earlier;
 use crate::grade::ledger;
 
 /// Tables that gain the rows for whose key they have none.
-const BY_KEY: [(&str, &[&str]); 10] = [
+const BY_KEY: [(&str, &[&str]); 11] = [
     ("repositories", &["repo"]),
+    // For chains that a force push has taken out of history.
+    ("changes", &["repo", "head_sha"]),
+    ("history_edges", &["repo", "pr1_head_sha", "pr2_head_sha"]),
     (IMPORTED, &["instance_id"]),
     (SOURCES, &["repo"]),
     (IMAGES, &["instance_id"]),
@@ -33,8 +38,20 @@ const BY_KEY: [(&str, &[&str]); 10] = [
     ("results", &["run", "instance_id"]),
     ("result_tests", &["run", "instance_id"]),
     ("predictions", &["run", "instance_id"]),
-    (changes::TABLE, &["release"]),
 ];
+
+/// The results that both stores have, and that are not the same.
+const DIFFERING_RESULTS: &str = "
+WITH both_stores AS (
+    SELECT run, instance_id, attempt, instance_hash, status, x, y, patch
+    FROM results LEFT JOIN predictions USING (run, instance_id, attempt)
+    UNION
+    SELECT run, instance_id, attempt, instance_hash, status, x, y, patch
+    FROM their_results LEFT JOIN their_predictions USING (run, instance_id, attempt)
+)
+SELECT concat('the runs `', run, '` have other results for ', min(instance_id))
+FROM (SELECT run, instance_id FROM both_stores GROUP BY run, instance_id, attempt HAVING count(*) > 1)
+GROUP BY run ORDER BY run";
 
 /// Gives the number of remembered results that `store` gains.
 pub fn merge(store: &Store, transaction: &mut Transaction, other: &Store) -> Result<usize> {
@@ -44,9 +61,9 @@ pub fn merge(store: &Store, transaction: &mut Transaction, other: &Store) -> Res
     BY_KEY.iter().try_for_each(|(table, key)| join.by_key(table, key))?;
     join.validated_chains()?;
     ["corrections", "supplied_patches"].iter().try_for_each(|table| join.supplied(table))?;
-    join.runs()?;
+    let names = release_names(&ours, &theirs)?;
+    join.runs(&names)?;
     join.settings(other)?;
-    let new_releases = join.new_releases()?;
     if !join.conflicts.is_empty() {
         let conflicts = listed(join.conflicts.into_iter());
         return Err(problem(
@@ -57,13 +74,45 @@ pub fn merge(store: &Store, transaction: &mut Transaction, other: &Store) -> Res
             "settle these in either store; `store delete-run` and `repositories.forget` take things out",
         ));
     }
-    let mut releases = list(&ours)?;
-    for listing in new_releases {
+    let (mut releases, mut all) = (list(&ours)?, ours.rows::<Change>(changes::TABLE)?);
+    for listing in list(&theirs)? {
+        let name = names[&listing.name].clone();
+        if releases.iter().any(|own| own.name == name) {
+            continue;
+        } else if name != listing.name {
+            warn!(
+                "this store has a release `{}` of its own; the other is `{name}` here",
+                listing.name
+            );
+        }
+        let own = theirs.rows::<Change>(changes::TABLE)?.into_iter();
+        let own = own.filter(|change| change.release == listing.name);
+        all.extend(own.map(|change| Change { release: name.clone(), ..change }));
+        transaction.put(changes::TABLE, OWNER, &Table::from_rows(changes::fields(), &all)?)?;
         let adopted = Some(store.adopt(transaction, &listing.snapshot(other)?)?);
-        releases.push(Listing { adopted, ..listing });
+        let previous = listing.previous.as_ref().and_then(|name| names.get(name).cloned());
+        releases.push(Listing { name, previous, adopted, ..listing });
         super::save(transaction, &releases)?;
     }
     store.absorb(transaction, other)
+}
+
+/// What each of their releases is called here. Stores that were copied from one share its releases.
+fn release_names(ours: &Snapshot, theirs: &Snapshot) -> Result<BTreeMap<String, String>> {
+    let (ours, theirs) = (list(ours)?, list(theirs)?);
+    let is_taken = |name: &str, all: &[Listing]| all.iter().any(|one| one.name == name);
+    let here = |listing: &Listing| {
+        let name = &listing.name;
+        match ours.iter().find(|own| own.created_at == listing.created_at) {
+            Some(shared) => shared.name.clone(),
+            None if !is_taken(name, &ours) => name.clone(),
+            None => (2..)
+                .map(|number| format!("{name}.{number}"))
+                .find(|name| !is_taken(name, &ours) && !is_taken(name, &theirs))
+                .unwrap_or_default(),
+        }
+    };
+    Ok(theirs.iter().map(|listing| (listing.name.clone(), here(listing))).collect())
 }
 
 struct Join<'a> {
@@ -154,12 +203,27 @@ impl Join<'_> {
         self.transaction.put_with(table, &merged, entry)
     }
 
-    fn runs(&mut self) -> Result<()> {
+    fn runs(&mut self, releases: &BTreeMap<String, String>) -> Result<()> {
         let [mut all, theirs] = self.rows::<Value>("runs")?;
         if theirs.is_empty() {
             return Ok(());
         }
-        for run in theirs {
+        if !all.is_empty() {
+            let mut session = Session::over(self.ours)?;
+            for table in ["results", "predictions"] {
+                session.add_file(&format!("their_{table}"), self.theirs.path(table)?)?;
+            }
+            let sides =
+                [self.ours, self.theirs].map(|side| parquet::schema(&side.path("results")?));
+            let has_hashes =
+                sides.iter().flatten().all(|one| one.index_of("instance_hash").is_ok());
+            let query = DIFFERING_RESULTS
+                .replace("instance_hash, ", if has_hashes { "instance_hash, " } else { "" });
+            self.conflicts.extend(cells(&session.query(&Query::new("merge", query))?)?.concat());
+        }
+        for mut run in theirs {
+            run["release"] =
+                run["release"].as_str().and_then(|name| releases.get(name)).cloned().into();
             let Some(own) = all.iter_mut().find(|own| own["run"] == run["run"]) else {
                 all.push(run);
                 continue;
@@ -199,18 +263,5 @@ impl Join<'_> {
             warn!("{place} differs in {names}; this store's settings will apply to its chains");
         }
         Ok(())
-    }
-
-    fn new_releases(&mut self) -> Result<Vec<Listing>> {
-        let (ours, mut theirs) = (list(self.ours)?, list(self.theirs)?);
-        theirs.retain(|listing| {
-            let own = ours.iter().find(|own| own.name == listing.name);
-            // Stores that were copied from one share its releases.
-            if own.is_some_and(|own| own.created_at != listing.created_at) {
-                self.conflicts.push(format!("each has a release `{}` of its own", listing.name));
-            }
-            own.is_none()
-        });
-        Ok(theirs)
     }
 }

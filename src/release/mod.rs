@@ -97,6 +97,19 @@ impl Release {
         last.map(|listing| Self::open(store, &listing.name)).transpose()
     }
 
+    /// The newest release of each store that has been merged in since `last` was made.
+    fn merged_since(store: &Store, snapshot: &Snapshot, last: Option<&Self>) -> Result<Vec<Self>> {
+        let all = list(snapshot)?;
+        let is_last = |one: &Listing| last.is_some_and(|last| last.listing.name == one.name);
+        let is_followed =
+            |one: &Listing| all.iter().any(|next| next.previous.as_ref() == Some(&one.name));
+        let since =
+            all.iter().rev().take_while(|one| one.adopted.is_some() || one.command == "import");
+        let newest =
+            since.filter(|one| one.command != "import" && !is_last(one) && !is_followed(one));
+        newest.map(|listing| Self::open(store, &listing.name)).collect()
+    }
+
     fn within(listing: Listing, mut snapshot: Snapshot) -> Self {
         // Without their tables, the splits are views of the release's rows.
         let is_split = |name: &str| recorded::SPLITS.contains(&name);

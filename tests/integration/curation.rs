@@ -80,3 +80,43 @@ fn show_gives_the_dates_from_which_the_gap_is_counted() {
     let shown = workspace.ok(["show", "stats__1-2"]).stdout;
     assert_contains(&shown, &["landed 2024-03-02", "landed 2024-06-25", " 115\n"]);
 }
+
+#[test]
+fn an_edit_to_an_imported_chain_is_scanned_or_must_be_accepted() {
+    let (demo, imported) = (Workspace::with_demo(), Workspace::new());
+    demo.ok(["export", "out"]);
+    for (workspace, flags, reason) in [
+        (&demo, &[][..], json!(null)),
+        (&imported, &["--limit=1", "--since=2100-01-01"], json!("edit_not_scanned")),
+    ] {
+        workspace.ok(["import", demo.path("out").to_str().unwrap()]);
+        let edit = format!(
+            "instance_id,verdict,value\n{SLUGS},problem_statement,Pass test_keeps_digits\n"
+        );
+        workspace.write("review.csv", edit);
+        workspace.ok(["run", "--set=params.corrections=review.csv"].iter().chain(flags));
+        let query = format!(
+            "SELECT in_sample, exclusion_reason FROM instances WHERE instance_id = '{SLUGS}'"
+        );
+        assert_eq!(
+            workspace.sql(&query),
+            [json!({"in_sample": false, "exclusion_reason": reason})]
+        );
+    }
+}
+
+#[test]
+fn the_file_is_remembered_while_it_is_empty_and_its_rows_once_it_is_gone() {
+    let workspace = Workspace::with_demo();
+    let corrections = |flags: &[&str]| {
+        workspace.ok(["run", "--until=corrections"].iter().chain(flags));
+        workspace.value("SELECT count(*) FROM corrections")
+    };
+    workspace.write("c.csv", "instance_id,verdict,value\n");
+    assert_eq!(corrections(&["--set=params.corrections=c.csv"]), 0);
+    workspace.write("c.csv", format!("instance_id,verdict,value\n{SLUGS},decision,reject\n"));
+    assert_eq!(corrections(&[]), 1);
+    std::fs::remove_file(workspace.path("c.csv")).unwrap();
+    assert_eq!(corrections(&[]), 1);
+    assert_eq!(corrections(&["--unset=params.corrections"]), 0);
+}

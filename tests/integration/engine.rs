@@ -178,6 +178,19 @@ fn init_keeps_edited_files() {
 }
 
 #[test]
+fn a_copied_project_runs_its_own_copy_of_the_stores_pipeline() {
+    let (project, copy) = (numbers(), numbers());
+    for (workspace, least) in [(&project, 1), (&copy, 3)] {
+        let mine = format!("include = ['pipelines/default.toml']\n[stage.large]\nleast = {least}");
+        workspace.write("pipelines/mine.toml", mine);
+    }
+    project.ok(["run", "pipelines/mine.toml"]);
+    std::fs::rename(project.path("data"), copy.path("data")).unwrap();
+    copy.ok(["run"]);
+    assert_eq!(copy.column("SELECT n FROM large WHERE kept"), [3]);
+}
+
+#[test]
 fn a_stage_reads_the_projects_files_and_runs_again_when_one_changes() {
     let workspace = numbers();
     let stage = "[stage.weighed]\nsql = \"SELECT sum(n * weight * factor * one) AS total FROM large \

@@ -1,10 +1,9 @@
-//! Kills, a full disk and two writers: the store opens, no finished row is lost or computed twice,
+//! A full disk and two writers: the store opens, no finished row is lost or computed twice,
 //! and the end result is that of an undisturbed run.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use crate::support::{Repo, Workspace, assert_contains, binary, succeed};
 
@@ -72,37 +71,6 @@ fn assert_as_if_undisturbed(workspace: &Workspace, rows: usize) {
         (rows, rows),
         "a row was computed twice"
     );
-}
-
-#[test]
-fn two_hundred_kills_lose_nothing() {
-    let workspace = quick_rows();
-    let mut random = fastrand::Rng::with_seed(8);
-    let (mut kills, mut rows, mut keys) = (0, 0, Vec::new());
-    let mut whole_run = Duration::ZERO;
-    while kills < 200 {
-        rows = rows.max(keys.len() + 3);
-        let mut command = workspace.command();
-        command.args(["run", &format!("--set=params.rows={rows}")]).stderr(Stdio::null());
-        let (started, mut run) = (Instant::now(), command.spawn().unwrap());
-        // The point is a seeded share of a whole run, so it falls in every phase on any machine.
-        let point =
-            if whole_run.is_zero() { Duration::MAX } else { whole_run.mul_f64(random.f64() * 1.1) };
-        while run.try_wait().unwrap().is_none() && started.elapsed() < point {
-            std::thread::sleep(Duration::from_micros(200));
-        }
-        run.kill().unwrap();
-        match run.wait().unwrap().code() {
-            None => (kills, whole_run) = (kills + 1, whole_run.mul_f64(1.01)),
-            Some(0) => whole_run = started.elapsed(),
-            Some(code) => panic!("the run after kill {kills} exited with {code}"),
-        }
-        let now = finished(&workspace);
-        assert!(now.starts_with(&keys), "a finished row was lost at kill {kills}");
-        keys = now;
-        workspace.ok(["store", "verify"]);
-    }
-    assert_as_if_undisturbed(&workspace, rows);
 }
 
 #[test]

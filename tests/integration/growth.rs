@@ -41,7 +41,8 @@ fn a_validated_chain_stays_when_ranks_limits_and_history_move() {
         &workspace.ok(["run", "--add=stats__3-4"]).stderr,
         &["stats__3-4: kept by every stage"],
     );
-    workspace.ok(["run"]);
+    let [one, two] = ["HEAD~", "HEAD"].map(|name| repo.git(&["rev-parse", "--short=10", name]));
+    workspace.ok(["run", &format!("--add=stats__{one}-{two}")]);
     assert_eq!(sampled(&workspace), ["stats__1-2", "stats__3-4"]);
     assert_eq!(workspace.sql("SELECT * FROM test")[..1], first);
     assert_eq!(test_runs(&workspace), 2 * for_one_chain);

@@ -18,6 +18,7 @@ mod gates;
 mod growth;
 mod images;
 mod judges;
+mod kills;
 mod merge;
 mod mining;
 mod publish;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::eval::scored;
+use crate::eval::{GOLD, RIGHT, SLUGS, prediction, scored, slugify};
 use crate::funnel::{land_chain, one_chain, results, test_runs};
 use crate::publish::files;
 use crate::releases::repository;
@@ -69,15 +69,26 @@ fn two_stores_built_apart_and_merged_equal_one_built_whole() {
 }
 
 #[test]
-fn stores_that_disagree_are_not_merged() {
-    let [ours, theirs] = ["gold", "empty"].map(|predictions| {
-        let workspace = Workspace::with_demo();
-        workspace.ok(["eval", "--run=r", "--predictions", predictions]);
-        workspace.ok(["release", "v1"]);
-        workspace
-    });
+fn results_that_disagree_stop_a_merge_and_published_rows_come_with_it() {
+    let [ours, theirs] =
+        [(GOLD, "tidbits__1-8"), (RIGHT, "tidbits__1-11")].map(|(line, dropped)| {
+            let workspace = Workspace::with_demo();
+            workspace.write("p.jsonl", prediction(SLUGS, &slugify(line)).to_string());
+            workspace.ok(["eval", "--run=r", "--predictions=p.jsonl", "--only", SLUGS]);
+            workspace.ok(["release", "v1", "--drop", dropped]);
+            workspace
+        });
     let before = ours.ok(["store", "snapshots"]).stdout;
-    let said = ours.fails(["store", "merge", theirs.path("data/store").to_str().unwrap()]);
-    assert_contains(&said, &["differ in model, source", "each has a release `v1`"]);
+    let place = theirs.path("data/store");
+    let merge = ["store", "merge", place.to_str().unwrap()];
+    assert_contains(&ours.fails(merge), &[&format!("the runs `r` have other results for {SLUGS}")]);
     assert_eq!(ours.ok(["store", "snapshots"]).stdout, before);
+
+    theirs.ok(["store", "delete-run", "r"]);
+    assert_contains(&ours.ok(merge).stderr, &["the other is `v1.2` here"]);
+    ours.ok(merge);
+    ours.ok(["run"]);
+    ours.ok(["release", "v2"]);
+    let sizes = "SELECT name || ' ' || instances FROM releases";
+    assert_eq!(ours.column(sizes), ["v1 5", "v1.2 5", "v2 4"]);
 }

@@ -94,4 +94,9 @@ fn restore_goes_back_to_a_snapshot_and_can_be_undone() {
     assert_eq!(kept_at(&workspace, "5"), "{\"n\":3}\n");
     workspace.ok(["store", "restore", "3"]);
     assert_eq!(kept_at(&workspace, "6"), "{\"n\":1}\n");
+
+    workspace.write("data/store/snapshots/00000006.json", "{");
+    assert_contains(&workspace.fails(["run"]), &["foresight store restore"]);
+    workspace.ok(["store", "restore"]);
+    assert_eq!(workspace.value("SELECT count(*) FROM large WHERE kept"), 3);
 }

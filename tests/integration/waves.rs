@@ -21,7 +21,7 @@ fn a_stopped_run_keeps_its_waves_and_goes_on_to_the_tables_of_one_pass() {
     let workspace = Workspace::new();
     workspace.write("pipelines/default.toml", PIPELINE);
     let said = workspace.fails(["run", "--jobs=1", "--set=even.most=30"]);
-    assert_contains(&said, &["Wave 1 is in snapshot 1: 9 of 100 done", "`even` keeps 4", "Wave 2"]);
+    assert_contains(&said, &["Wave 1 is in snapshot 2: 9 of 100 done", "`even` keeps 4", "Wave 2"]);
     assert_eq!(workspace.value("SELECT count(*) FROM even"), 25);
     assert_eq!(workspace.value("SELECT count(*) FROM even WHERE id = 'n99'"), 1);
 
@@ -35,4 +35,14 @@ fn a_stopped_run_keeps_its_waves_and_goes_on_to_the_tables_of_one_pass() {
         workspace.sql("SELECT * FROM even"),
         workspace.sql("SELECT * FROM 'whole/tables/even.parquet'")
     );
+}
+
+#[test]
+fn a_run_that_is_stopped_in_its_first_wave_has_kept_its_flags() {
+    let workspace = Workspace::new();
+    workspace.write("pipelines/default.toml", PIPELINE);
+    workspace.fails(["run", "--set=even.most=3"]);
+    assert_eq!(workspace.value("SELECT value FROM settings"), "3");
+    workspace.ok(["run", "--until=turn", "--unset=even.most"]);
+    assert_contains(&workspace.ok(["run", "--jobs=1"]).stderr, &["9 of 100 done"]);
 }

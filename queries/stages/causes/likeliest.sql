@@ -12,7 +12,9 @@ FROM (
   FROM judged j
   LEFT JOIN earlier_chains e ON e.instance_id = j.instance_id
   LEFT JOIN wave w ON w.instance_id = j.instance_id
-  WHERE j.kept
+  -- A suspect that has since been cleared still leads the tests to the cause that they found.
+    WHERE j.kept OR e.was_likeliest
+        AND array_has((SELECT array_agg(pr2_head_sha) FROM earlier_chains WHERE was_validated AND mining_evidence IS NULL), j.pr2_head_sha)
 ) JOIN (SELECT repo, clone_path, synthetic FROM repositories) USING (repo)
 WHERE forced OR has_turn
 ORDER BY instance_id

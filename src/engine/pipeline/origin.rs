@@ -58,7 +58,8 @@ impl Origin {
         Self { project: Project::current(), file: DEFAULT_FILE.to_owned() }
     }
 
-    /// The file `named`, or else the store's own, unless the working directory has edited another.
+    /// The file `named`, or else the store's own, unless the working directory has a copy of it or
+    /// has edited another.
     pub fn of(named: Option<&Path>, snapshot: &Snapshot) -> Result<Self> {
         if let Some(path) = named {
             let (project, file) = Project::of_pipeline(path);
@@ -68,8 +69,10 @@ impl Origin {
         let Some(last) = Recorded::main(snapshot)?.filter(|last| !last.files.is_empty()) else {
             return Ok(here);
         };
-        let is_here = here.project.folder()? == last.folder;
-        if !is_here && here.project.edited_files().keys().any(|path| built_in(path).is_some()) {
+        let edited = here.project.edited_files();
+        let is_a_copy = built_in(&last.file).is_none() && here.project.has(&last.file);
+        let is_here = is_a_copy || here.project.folder()? == last.folder;
+        if !is_here && edited.keys().any(|path| built_in(path).is_some()) {
             return Ok(here);
         }
         let at_hand = if is_here { here.project } else { Project::at(&last.folder) };

@@ -159,11 +159,24 @@ impl<'a> Runner<'a> {
         let before = self.checksums(stage);
         match (self.waves.as_mut().filter(|_| stage.waves), &self.pipeline.key) {
             (Some(waves), Some(key)) => {
-                if let Ok(taken) = self.transaction.snapshot().read(&stage.name) {
+                let was_wave = self
+                    .transaction
+                    .snapshot()
+                    .tables
+                    .get(&stage.name)
+                    .is_some_and(|old| old.is_wave);
+                if was_wave && let Ok(taken) = self.transaction.snapshot().read(&stage.name) {
                     waves.remember(&taken, key)?;
                 }
                 let wave = waves.take(&self.session.query(query)?, key)?;
-                self.transaction.put_with(&stage.name, &wave, entry)?;
+                self.transaction.put_with(&stage.name, &wave, Entry { is_wave: true, ..entry })?;
+                // A first wave can take long, and a run that is stopped in it must not forget its flags.
+                // Only a new store has no finished tables that the others would make stale.
+                if waves.is_first_with_work() {
+                    let is_new = before.is_empty();
+                    self.transaction
+                        .commit_some(Snapshot::WAVE, |entry| is_new || entry.owner == "engine")?;
+                }
             }
             _ => self.transaction.put_batches(&stage.name, self.session.stream(query)?, entry)?,
         }

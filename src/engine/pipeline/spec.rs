@@ -88,7 +88,7 @@ impl Spec {
     }
 
     /// `STAGE.KEY`, or `params.KEY` if that is where [`set`](Self::set) puts it.
-    pub(super) fn full_name(&self, target: &str) -> String {
+    pub fn full_name(&self, target: &str) -> String {
         let (stage, path) = target.split_once('.').unwrap_or_default();
         let key = path.split('.').next().unwrap_or_default();
         let has_key = |keys: &Row| {

@@ -66,6 +66,10 @@ impl Waves {
         Table::from_rows(columns.collect(), &rows)
     }
 
+    pub fn is_first_with_work(&self) -> bool {
+        self.number == 1 && self.running > 0
+    }
+
     pub fn finish(&mut self) {
         let rate = self.running as f64 / self.wave_started.elapsed().as_secs_f64();
         let in_time = (rate * LONGEST.as_secs_f64()) as usize;

@@ -70,13 +70,19 @@ fn ambiguous<'a>(
         |cell: &'a str| Some(cell.split_once(['.', ','])?.1).filter(|_| !cell.contains(['e', 'E']));
     let lengths: BTreeSet<usize> =
         numbers.iter().filter_map(|(_, cell)| Some(decimals(cell)?.len())).collect();
+    let wholes = BTreeSet::from_iter(numbers.iter().filter_map(|(_, cell)| cell.split('.').next()));
+    let is_one_series = lengths.contains(&2) && wholes.len() == 1 && !wholes.contains("0");
     numbers.iter().find_map(|&(line, cell)| {
         let why = match decimals(cell) {
             Some(digits) if separator == b';' && cell.contains('.') && digits.len() == 3 => {
                 "may have a thousands separator"
             }
             // Prices have a fixed number of decimals, and programs write none that are idle.
-            Some(digits) if digits.len() > 1 && digits.ends_with('0') && lengths.len() > 1 => {
+            Some(digits)
+                if digits.len() > 1
+                    && digits.ends_with('0')
+                    && (lengths.len() > 1 || is_one_series && cell.contains('.')) =>
+            {
                 "may be a version"
             }
             None if !lengths.is_empty()

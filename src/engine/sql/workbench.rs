@@ -19,7 +19,8 @@ pub struct Workbench {
     project: Project,
     snapshot: Snapshot,
     session: Session,
-    /// The file of each view in `queries/views`. A view is run when a query first names it.
+    /// The file of each view in `queries/views`. A view is run when a query first names it, unless
+    /// the store has it as a table that is up to date.
     views: BTreeMap<String, String>,
     loaded: BTreeSet<String>,
 }
@@ -28,7 +29,7 @@ impl Workbench {
     pub fn new(project: Project, snapshot: Snapshot) -> Result<Self> {
         let named = |path: String| {
             let name = path.strip_prefix("queries/views/")?.strip_suffix(".sql")?.to_owned();
-            (!snapshot.has(&name)).then_some((name, path))
+            (!snapshot.has(&name) || snapshot.stale().contains_key(&*name)).then_some((name, path))
         };
         let views = project.list("queries/views").into_iter().filter_map(named).collect();
         Ok(Self {
@@ -117,7 +118,9 @@ impl Workbench {
 
     /// Whether `table` is a table, a view or a file.
     fn load(&mut self, table: &str) -> Result<bool> {
-        if let Some(input) = self.snapshot.stale().get(table) {
+        if let Some(input) =
+            self.snapshot.stale().get(table).filter(|_| !self.views.contains_key(table))
+        {
             warn!("`{table}` is older than `{input}`; `foresight run` brings it up to date");
         } else if let Some(path) = self.views.get(table) {
             let view = template::load(&self.project, path, &Row::new())?;

@@ -56,6 +56,20 @@ impl Snapshot {
 }
 
 impl Store {
+    /// Renames the newest manifests for as long as they cannot be read, and gives their new paths.
+    pub fn set_aside_damaged_manifests(&self) -> Result<Vec<PathBuf>> {
+        let numbers = self.snapshot_numbers()?.into_iter().rev();
+        let paths = numbers.map(|number| Snapshot::manifest_path(&self.dir, number));
+        let is_damaged = |path: &PathBuf| {
+            fs::read(path).is_ok_and(|bytes| serde_json::from_slice::<Snapshot>(&bytes).is_err())
+        };
+        let set_aside = |path: PathBuf| {
+            let aside = path.with_extension("damaged");
+            Ok(fs::rename(path, &aside).map(|()| aside)?)
+        };
+        paths.take_while(is_damaged).map(set_aside).collect()
+    }
+
     /// Leaves no damaged table in `transaction`. The `lasting` tables go back only if they are damaged.
     pub fn mend(
         &self,

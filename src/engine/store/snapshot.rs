@@ -51,6 +51,9 @@ pub struct Entry {
     /// It only repeats what earlier runs stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_echo: bool,
+    /// Its rows were let through in waves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_wave: bool,
     pub pending: u64,
     pub failed: u64,
 }
@@ -88,7 +91,7 @@ impl Snapshot {
         let snapshot: Self = serde_json::from_slice(&bytes).map_err(|error| {
             problem(
                 format!("{}: the manifest is damaged: {error}", path.display()),
-                "delete that file to go back to the snapshot before it; no finished row is lost",
+                "`foresight store restore` goes back to the snapshot before the newest, and an older one can be deleted; no finished row is lost",
             )
         })?;
         Ok(Self { objects: store.join("objects"), ..snapshot })

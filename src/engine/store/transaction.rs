@@ -166,6 +166,21 @@ impl Transaction {
         Ok(self.snapshot.clone())
     }
 
+    /// Publishes only the `chosen` tables, beside the others as they were, unless none has changed.
+    pub fn commit_some(&mut self, command: &str, chosen: impl Fn(&Entry) -> bool) -> Result<()> {
+        let committed = match self.snapshot.number {
+            0 => Default::default(),
+            number => Snapshot::load(&self.store, number)?.tables,
+        };
+        let all = std::mem::replace(&mut self.snapshot.tables, committed.clone());
+        self.snapshot.tables.extend(all.clone().into_iter().filter(|(_, entry)| chosen(entry)));
+        if self.snapshot.tables != committed {
+            self.commit(command)?;
+        }
+        self.snapshot.tables = all;
+        Ok(())
+    }
+
     /// Points `tables/` at this snapshot in one step, so other tools never see a mix of two.
     fn link_tables(&self) -> Result<()> {
         let views = self.store.join("views");

@@ -34,7 +34,9 @@ fn supplied(settings: &Settings, param: &str, kind: Kind) -> Result<Box<dyn Sour
     settings.parse::<NoKeys>()?;
     let named: String = settings.param(param)?;
     let named = (!named.is_empty()).then(|| settings.project.path(&named));
-    Ok(Box::new(Supplied { kind, named, project: settings.project.clone() }))
+    let is_replaced =
+        settings.param::<Vec<String>>("replaced")?.contains(&format!("params.{param}"));
+    Ok(Box::new(Supplied { kind, named, is_replaced, project: settings.project.clone() }))
 }
 
 enum Kind {
@@ -45,6 +47,8 @@ enum Kind {
 struct Supplied {
     kind: Kind,
     named: Option<PathBuf>,
+    /// The command line has named another place, or none.
+    is_replaced: bool,
     project: Project,
 }
 
@@ -117,6 +121,7 @@ impl Source for Supplied {
 
     fn read(&self, input: &SourceInput, _context: &Context) -> Result<Vec<Table>> {
         let mut items: Vec<Item> = input.previous()?;
+        items.retain(|_| !self.is_replaced || self.named.is_some());
         let last = items.iter().map(|item| item.read_from.clone()).find(|path| path.exists());
         if let Some(path) = self.named.clone().or(last) {
             let mut read = match self.kind {
@@ -130,7 +135,8 @@ impl Source for Supplied {
             let subjects: BTreeSet<_> = read.iter().map(Item::subject).collect();
             items.retain(|old| old.read_from != absolute && !subjects.contains(&old.subject()));
             // A file stands for all that the store has, unless it is only being read again.
-            if !items.is_empty() && !is_known(input, &absolute)? {
+            let is_of_another_file = |item: &Item| item.read_from != Path::new("");
+            if items.iter().any(|item| self.is_replaced || is_of_another_file(item)) {
                 let (count, first) = (items.len(), &items[0].instance_id);
                 warn!(
                     "{} replaces {count} earlier entries that it lacks, such as one for {first}",
@@ -147,10 +153,6 @@ impl Source for Supplied {
     fn is_cheap(&self) -> bool {
         true
     }
-}
-
-fn is_known(input: &SourceInput, path: &Path) -> Result<bool> {
-    Ok(input.previous::<Item>()?.iter().any(|item| item.read_from == path))
 }
 
 fn warn_of_unknown(items: &[Item], path: &Path, input: &SourceInput) -> Result<()> {

@@ -20,7 +20,6 @@ const PUBLIC_INDEXES: &[&str] = &[
     "registry.yarnpkg.com",
     "proxy.golang.org",
     "sum.golang.org",
-    "storage.googleapis.com",
     "index.crates.io",
     "static.crates.io",
 ];
@@ -35,7 +34,14 @@ pub fn connected(command: &Command, context: &Context) -> Result<Command> {
     let words = values.flat_map(|value| value.split([' ', ',', '=']));
     let own = words.filter(|word| word.starts_with("http://") || word.starts_with("https://"));
     let named = Isolation::of(context).install_hosts;
-    let hosts = PUBLIC_INDEXES.iter().copied().chain(own).chain(named.iter().map(String::as_str));
+    // Go's proxy sends large modules from there. Anyone can have a bucket, so no build code may reach it.
+    let of_go = command.env.contains_key("GOMODCACHE").then_some("storage.googleapis.com");
+    let hosts = PUBLIC_INDEXES
+        .iter()
+        .copied()
+        .chain(of_go)
+        .chain(own)
+        .chain(named.iter().map(String::as_str));
     let endpoints = hosts.map(|host| Endpoint::parse("the package index", host));
     let mut command = command.clone();
     command.reach = Some(Reach {

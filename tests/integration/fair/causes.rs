@@ -47,6 +47,14 @@ fn bisection_finds_a_cause_whose_lines_the_fix_does_not_touch() {
     assert_eq!([project.fate("1-3"), project.fate("2-3")], ["passes_at_pr1_head", "sampled"]);
     assert_eq!(project.column("2-3", "mining_category"), "bisection");
     assert!(project.workspace.ok(["show", "lib__2-3"]).stdout.contains("kept by every stage"));
+
+    project.run(&["--only=lib__2-3"]);
+    project.workspace.write("review.csv", "instance_id,verdict,value\nlib__1-3,attribution,C3\n");
+    project.run(&["--set=params.corrections=review.csv"]);
+    assert_eq!(
+        [project.fate("2-3"), project.column("2-3", "mining_category")],
+        ["sampled", "bisection"]
+    );
 }
 
 #[test]

@@ -197,6 +197,7 @@ fn a_store_without_the_fair_columns_is_graded_reported_and_exported() {
     workspace.ok(["init"]);
     let columns = "SELECT * EXCLUDE (fair, unfair_reason, removed_tests, reworded_patch) FROM";
     let paths = ["queries/stages/mined_instances.sql", "queries/stages/instances.sql"];
+    workspace.write("queries/stages/instances_audit.sql", "SELECT '' AS problem WHERE false");
     for path in paths {
         workspace.write(path, format!("{columns} ({}\n)", workspace.read(path)));
     }

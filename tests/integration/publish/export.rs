@@ -214,12 +214,10 @@ fn it_replaces_its_own_files_and_no_others() {
     assert_contains(&workspace.fails(["export", "notes"]), &["not written by an export"]);
     assert_eq!(files(&workspace.path("notes")).len(), 1);
 
-    for stray in [
-        "data/test-00001-of-00002.parquet",
-        "verified/verified-00000-of-00001.parquet",
-        "data/own.csv",
-        "data/test-extra.parquet",
-    ] {
+    workspace.ok(["export", "out"]);
+    for stray in
+        ["verified/verified-00000-of-00001.parquet", "data/own.csv", "data/test-extra.parquet"]
+    {
         workspace.write(&format!("out/{stray}"), "old");
     }
     workspace.ok(["export", "out"]);

@@ -35,7 +35,7 @@ const NESTED: [(&str, &str, &str); 4] = [
 ];
 
 /// Parameters that only hand a flag to an operator.
-const FROM_FLAGS: [&str; 2] = ["agent", "base_image"];
+const FROM_FLAGS: [&str; 3] = ["agent", "base_image", "replaced"];
 
 const UNKNOWN: &str = "nothing_has_this_name";
 
