@@ -54,7 +54,7 @@ link AS (
 ),
 pair AS (
   SELECT repo, pr1_head_sha, pr2_head_sha,
-    min(named_as) AS named_as, bool_or(forced) AS forced,
+    coalesce(min(named_as) FILTER (WHERE array_has({{ only + add }}, named_as)), min(named_as)) AS named_as, bool_or(forced) AS forced,
     min(CASE WHEN source = 'szz' THEN rank END) AS traced_rank,
     max(share) AS traced_share,
     min(CASE WHEN source = 'reference' THEN category END) AS reference,

@@ -35,7 +35,13 @@ pub fn image_fields() -> Vec<Field> {
 }
 
 fn curation_fields() -> Vec<Field> {
-    let texts = ["instance_id", "problem_statement", "pr2_problem_statement", "statement_writer"];
+    let texts = [
+        "instance_id",
+        "decision",
+        "problem_statement",
+        "pr2_problem_statement",
+        "statement_writer",
+    ];
     texts.map(text).into_iter().chain(["dropped_tests", "reviewers"].map(text_list)).collect()
 }
 

@@ -64,7 +64,7 @@ fn two_hundred_kills_lose_nothing() {
     let (lines, release_time) = (said.lines().count(), started.elapsed());
 
     let mut random = fastrand::Rng::with_seed(8);
-    let (mut kills, mut keys, mut releases, mut runs_done) = (0, Vec::new(), Vec::new(), 0);
+    let (mut kills, mut keys, mut releases) = (0, Vec::new(), Vec::new());
     killed.ok(run.iter().chain(&["--until=candidates"]));
     for turn in 0.. {
         let has_sample = killed.path("data/store/tables/test.parquet").exists();
@@ -73,9 +73,7 @@ fn two_hundred_kills_lose_nothing() {
             // The point moves on through the run's stages, so that every wave has its kills.
             let reach = (lines * (kills + 40) / 160).min(lines);
             let delay = Duration::from_millis(random.u64(..100));
-            let code = kill(&killed, &["run"], random.usize(1..=reach), delay);
-            runs_done += usize::from(code.is_some());
-            code
+            kill(&killed, &["run"], random.usize(1..=reach), delay)
         } else {
             kill(&killed, &["release", &name], 0, release_time.mul_f64(random.f64() * 1.3))
         };
@@ -93,7 +91,6 @@ fn two_hundred_kills_lose_nothing() {
             break;
         }
     }
-    eprintln!("{runs_done} run(s) ended before their kill");
 
     killed.ok(["run"]);
     assert_eq!(results(&killed), results(&undisturbed));
