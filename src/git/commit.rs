@@ -25,6 +25,23 @@ impl Commit {
         Ok(Self { repository, seconds, files })
     }
 
+    /// The same commit, with `folder` as its root.
+    pub fn within(self, folder: &str) -> Self {
+        if folder.is_empty() {
+            return self;
+        }
+        let mut files = Files::default();
+        for path in self.files.under(folder) {
+            files.set(&path[folder.len() + 1..], self.files.get(path));
+        }
+        Self { files, ..self }
+    }
+
+    /// The path of each submodule, and the commit that is recorded for it.
+    pub fn submodules(&self) -> Vec<(String, String)> {
+        self.files.submodules()
+    }
+
     fn file(&self, path: &str) -> Option<&File> {
         self.files.get(path).filter(|file| file.mode != SUBMODULE)
     }

@@ -113,6 +113,12 @@ impl Files {
         self.0.keys().map(String::as_str)
     }
 
+    /// The path of each submodule, and the commit that is recorded for it.
+    pub fn submodules(&self) -> Vec<(String, String)> {
+        let links = self.iter().filter(|(_, file)| file.mode == SUBMODULE);
+        links.filter_map(|(path, link)| Some((path.to_owned(), link.stored_id()?.to_string()))).collect()
+    }
+
     /// The paths below `folder`.
     pub fn under(&self, folder: &str) -> impl Iterator<Item = &str> {
         // '0' is the character after '/'.

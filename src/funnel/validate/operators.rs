@@ -110,7 +110,7 @@ fn unless_slow_twice(
 
 impl Operator for InferEnvironment {
     fn fingerprint(&self) -> String {
-        let own = json!([3, platform(), environment::INSTALL_TIMEOUT, self.recipes]);
+        let own = json!([4, platform(), environment::INSTALL_TIMEOUT, self.recipes]);
         with_base_image(&own, self.base_image.as_deref())
     }
 
@@ -163,18 +163,20 @@ impl InferEnvironment {
             clone_path: PathBuf,
             sha: String,
             runner: Option<String>,
+            test_files: Option<Vec<String>>,
             proposal: Option<Vec<Change>>,
             proposed_by: Option<String>,
         }
         let input: Input = from_row(row)?;
         let proposal = row.get("proposal");
-        let name = digest(&(&input.repo, &input.sha, &input.runner, self.fingerprint(), proposal));
+        let name = digest(&(&input.repo, &input.sha, &input.runner, &input.test_files, self.fingerprint(), proposal));
         let (log_file, log) = create_log(context, "environments", &name)?;
         let request = Request {
             repo: &input.repo,
             clone: &input.clone_path,
             sha: &input.sha,
             runner: input.runner.as_deref().unwrap_or_default(),
+            test_files: input.test_files.as_deref().unwrap_or_default(),
             overrides: &self.recipes,
             timeout: Duration::from_secs(self.install_timeout.into()),
             sandbox: &sandbox_for(row, context)?,

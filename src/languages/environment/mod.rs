@@ -17,9 +17,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::overrides::Override;
-use super::Ecosystem;
+use super::{Ecosystem, layout};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
+use crate::git::commit::Commit;
+use crate::git::paths::folders;
 use crate::sandbox::{Command, Sandbox};
 
 /// Seconds for each step of an install, unless the pipeline says otherwise.
@@ -133,11 +135,28 @@ pub struct Request<'a> {
     pub clone: &'a Path,
     pub sha: &'a str,
     pub runner: &'a str,
+    /// Those that the environment is for, if any are known. The commit need not have them all.
+    pub test_files: &'a [String],
     pub overrides: &'a [Override],
     pub timeout: Duration,
     pub sandbox: &'a Sandbox,
     pub context: &'a Context,
     pub log: &'a File,
+}
+
+impl Request<'_> {
+    /// Those of its test files that `commit` has.
+    pub fn own_tests(&self, commit: &Commit) -> Vec<String> {
+        self.test_files.iter().filter(|path| commit.has(path)).cloned().collect()
+    }
+
+    /// The folders around its first test that are `is_project`, innermost first. The root's is empty.
+    pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
+        let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
+        // A project among the tests is input to them.
+        let around = folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
+        around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
+    }
 }
 
 /// `tried` says what came to nothing, and why.

@@ -83,8 +83,9 @@ impl<'a> Search<'a> {
             variables: self.custom.variables.clone(),
         };
         let files = self.trial_files(is_test);
+        let versions = Vec::from_iter(files.iter().map(|file| (file, self.commit.id(file))));
         let trials = self.downloader.folder.join("trials");
-        let passed = trials.join(digest(&(&environment, self.request.runner)));
+        let passed = trials.join(digest(&(&environment, self.request.runner, &versions)));
         if !files.is_empty() && !passed.exists() {
             writeln!(&mut self.request.log.try_clone()?, "== trial of {recipe}")?;
             let report = self.trial(&environment, &files)?;
@@ -138,8 +139,13 @@ impl<'a> Search<'a> {
         build_and_test(&session, &command, &mut log.try_clone()?)
     }
 
-    /// The shallowest of the folder that has the most tests, which is the project proper.
+    /// The request's own or, with none, the shallowest of the folder that has the most tests, which is
+    /// the project proper.
     pub fn trial_files(&self, is_test: fn(&str) -> bool) -> Vec<String> {
+        let own = self.request.own_tests(&self.commit);
+        if !own.is_empty() {
+            return own.into_iter().take(TRIAL_FILES).collect();
+        }
         let is_typical = |path: &&str| !UNTYPICAL.iter().any(|name| path.contains(name));
         let mut files: Vec<&str> =
             self.commit.paths().filter(|path| is_test(path)).filter(is_typical).collect();

@@ -59,7 +59,7 @@ impl SplitDiff {
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        format!("4 {} {}", self.max_cases, self.neighbours)
+        format!("5 {} {}", self.max_cases, self.neighbours)
     }
 
     fn required(&self) -> Vec<String> {
