@@ -13,3 +13,12 @@ pub fn parent(path: &str) -> &str {
 pub fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.match_indices('/').map(|(end, _)| &path[..end])
 }
+
+/// `path` within `folder`, either of which may be empty.
+pub fn join(folder: &str, path: &str) -> String {
+    if folder.is_empty() || path.is_empty() {
+        [folder, path].concat()
+    } else {
+        format!("{folder}/{path}")
+    }
+}

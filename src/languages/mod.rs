@@ -64,6 +64,11 @@ pub trait Language: Sync {
         false
     }
 
+    /// Whether this code has its runner make tests of the data files below its folder.
+    fn collects_files(&self, _path: &str, _text: &str) -> bool {
+        false
+    }
+
     /// Each runner under its name in the column `runner`.
     fn runners(&self) -> &'static [(&'static str, &'static dyn Runner)];
 

@@ -21,6 +21,7 @@ mod judges;
 mod kills;
 mod merge;
 mod mining;
+mod projects;
 mod publish;
 mod pytest_runner;
 mod reference;

@@ -8,6 +8,6 @@ FROM (
     {{ m.or_empty("s.pass_to_pass") }} AS PASS_TO_PASS,
     coalesce(c.failure, s.failure) AS failure,
     coalesce(c.detail, s.detail) AS detail
-  FROM prepared c LEFT JOIN {{ m.change_sets("pr1") }} s ON s.instance_id = c.instance_id
+  FROM pr1_choices c LEFT JOIN {{ m.change_sets("pr1") }} s ON s.instance_id = c.instance_id
 )
 ORDER BY instance_id

@@ -3,7 +3,7 @@
 {% import "queries/macros/repairs.sql" as repairs %}
 WITH wanted AS (
   SELECT c.*, e.environment, 'pr2_base_own' AS state
-  FROM pr1_sets c JOIN {{ repairs.environments("pr2") }} e ON e.instance_id = c.instance_id
+  FROM pr2_choices c JOIN {{ repairs.environments("pr2") }} e ON e.instance_id = c.instance_id
   WHERE c.instance_id IN ({{ m.uncollected_at_base("pr2") }})
 )
 {{ m.jobs(environment="environment") }}

@@ -10,7 +10,7 @@ FROM (
     {{ m.or_empty("s.pass_to_pass") }} AS PR2_PASS_TO_PASS,
     coalesce(c.failure, CASE WHEN e.status <> 'done' THEN 'env_failed_pr2' END, s.failure) AS failure,
     coalesce(c.detail, e.reason, s.detail) AS detail
-  FROM pr1_sets c
+  FROM pr2_choices c
   LEFT JOIN {{ repairs.environments("pr2") }} e ON e.instance_id = c.instance_id
   LEFT JOIN {{ m.change_sets("pr2") }} s ON s.instance_id = c.instance_id
 )

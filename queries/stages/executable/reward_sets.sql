@@ -111,8 +111,12 @@ SELECT
   NOT empty(c.FAIL_TO_PASS) AS pr1_failed_at_first,
   c.reaches_pr2,
   coalesce(c.failure, r.failure) AS failure,
-  coalesce(c.detail, nullif(r.detail, '')) AS detail
+  nullif(concat_ws('; ',
+        CASE WHEN c.failure IS NOT NULL OR empty(c.FAIL_TO_PASS) OR empty(c.PR2_FAIL_TO_PASS)
+            THEN 'a submodule could not be had: ' || e.missing_submodules END,
+        coalesce(c.detail, nullif(r.detail, ''))), '') AS detail
 FROM pr2_sets c
+LEFT JOIN pr1_environments e ON e.instance_id = c.instance_id
 LEFT JOIN overlay_forms f ON f.instance_id = c.instance_id
 LEFT JOIN sets s ON s.instance_id = c.instance_id
 LEFT JOIN states r ON r.instance_id = c.instance_id

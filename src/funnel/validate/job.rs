@@ -68,6 +68,7 @@ impl Job {
                 if !checkout.restored.is_empty() {
                     writeln!(log_file, "[the patch was overruled at {:?}]", checkout.restored)?;
                 }
+                self.environment.fill_submodules(&checkout.submodules, (clone, &tree), context)?;
                 let files = checkout.test_files;
                 missing_files = self.tree.runnable_files();
                 missing_files.retain(|file| !files.contains(file));

@@ -15,6 +15,7 @@ use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settin
 use crate::engine::table::column::{Field, float, records, text, text_list};
 use crate::engine::table::text_of;
 use crate::engine::table::{Row, from_row};
+use crate::git::commit::Commit;
 use crate::languages::environment::proposal::{self, Change};
 use crate::languages::environment::{self, Environment, Inferred, Override, Request};
 use crate::languages::of_runner;
@@ -123,7 +124,9 @@ impl Operator for InferEnvironment {
     }
 
     fn is_worth_retrying(&self, result: &Row) -> bool {
-        install_timed_out(result) || !result.contains_key("environment")
+        install_timed_out(result)
+            || !result.contains_key("environment")
+            || !text_of(result, "missing_submodules").is_empty()
     }
 
     fn required(&self) -> Vec<String> {
@@ -138,7 +141,7 @@ impl Operator for InferEnvironment {
         let described = ["environment", "environment_id", "interpreter", "install_cmd", "lock"];
         let mut columns: Vec<Field> = described.map(text).into();
         columns.extend([text("platform"), text("recipe"), text_list("tried"), text("log")]);
-        columns.extend(["log_end", "manifests"].map(text));
+        columns.extend(["log_end", "manifests", "missing_submodules"].map(text));
         columns
     }
 
@@ -169,7 +172,14 @@ impl InferEnvironment {
         }
         let input: Input = from_row(row)?;
         let proposal = row.get("proposal");
-        let name = digest(&(&input.repo, &input.sha, &input.runner, &input.test_files, self.fingerprint(), proposal));
+        let name = digest(&(
+            &input.repo,
+            &input.sha,
+            &input.runner,
+            &input.test_files,
+            self.fingerprint(),
+            proposal,
+        ));
         let (log_file, log) = create_log(context, "environments", &name)?;
         let request = Request {
             repo: &input.repo,
@@ -195,6 +205,13 @@ impl InferEnvironment {
             _ => Some(proposal::evidence(&request, &context.store_dir.join(&log))?),
         }
         .unzip();
+        let mut missing = Commit::open(&input.clone_path, &input.sha)?.submodules();
+        if let Inferred::Found { environment, .. } | Inferred::Doubtful { environment, .. } =
+            &inferred
+        {
+            missing.retain(|(path, _)| environment.submodules.iter().all(|had| had.path != *path));
+        }
+        let missing = missing.into_iter().map(|(path, _)| path).reduce(|a, b| format!("{a}, {b}"));
         match inferred {
             Inferred::Found { environment, recipe, tried }
             | Inferred::Doubtful { environment, recipe, tried } => Outcome::done(&json!({
@@ -209,6 +226,7 @@ impl InferEnvironment {
                 "log": log,
                 "log_end": log_end,
                 "manifests": manifests,
+                "missing_submodules": missing,
             })),
             Inferred::NotFound { reason, tried } => Outcome::rejected(
                 reason,

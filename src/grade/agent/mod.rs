@@ -26,6 +26,7 @@ use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settin
 use crate::engine::project::Project;
 use crate::engine::table::column::{self, Field};
 use crate::engine::table::{Row, from_row};
+use crate::git::commit::Commit;
 use crate::languages::environment::Environment;
 use crate::sandbox::Isolation;
 use crate::sandbox::files::last_lines;
@@ -330,6 +331,8 @@ impl Launcher {
         let environment = Environment::parse(&task.environment)?;
         let mut command = Command::new(["sh", "-c", &self.program.command], tree);
         command.limits.memory_bytes = u64::from(self.memory_mb) << 20;
+        let recorded = Commit::open(&task.clone_path, &task.start_sha)?.submodules();
+        environment.fill_submodules(&recorded, (&task.clone_path, tree), context)?;
         view.show_mounts(&mut command);
         environment.provide(sandbox, context)?.activate(sandbox, tree, scratch, &mut command)?;
         if let Some(script) = &environment.build {

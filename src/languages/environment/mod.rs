@@ -6,7 +6,9 @@ pub(super) mod ini;
 mod overrides;
 pub mod proposal;
 pub(super) mod search;
+mod submodules;
 pub mod toolchain;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -40,6 +42,9 @@ pub struct Environment {
     pub build: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
+    /// Those of its commit that could be had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub submodules: Vec<submodules::Submodule>,
 }
 
 /// A language's locked packages.
@@ -154,7 +159,8 @@ impl Request<'_> {
     pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
         let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
         // A project among the tests is input to them.
-        let around = folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
+        let around =
+            folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
         around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
     }
 }

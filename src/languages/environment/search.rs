@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::Result;
 
@@ -13,11 +12,8 @@ use crate::engine::digest;
 use crate::engine::error::problem;
 use crate::git::commit::Commit;
 use crate::git::paths;
-use crate::languages::runner::{Session, build_and_test};
-use crate::languages::{Ecosystem, runner};
-use crate::model::report::{Report, StateStatus};
-use crate::sandbox::files::scratch;
-use crate::sandbox::{Command, platform};
+use crate::languages::Ecosystem;
+use crate::model::report::StateStatus;
 
 /// How many test files are collected to see that an environment works.
 const TRIAL_FILES: usize = 3;
@@ -75,20 +71,16 @@ impl<'a> Search<'a> {
                 return Ok(false);
             }
         };
-        let environment = Environment {
-            repo: self.request.repo.to_owned(),
-            platform: platform(),
-            ecosystem,
-            build: self.custom.build.clone().or(build).filter(|script| !script.is_empty()),
-            variables: self.custom.variables.clone(),
-        };
+        let (build, variables) =
+            (self.custom.build.clone().or(build), self.custom.variables.clone());
+        let environment = self.request.environment(ecosystem, build, variables)?;
         let files = self.trial_files(is_test);
         let versions = Vec::from_iter(files.iter().map(|file| (file, self.commit.id(file))));
         let trials = self.downloader.folder.join("trials");
         let passed = trials.join(digest(&(&environment, self.request.runner, &versions)));
         if !files.is_empty() && !passed.exists() {
             writeln!(&mut self.request.log.try_clone()?, "== trial of {recipe}")?;
-            let report = self.trial(&environment, &files)?;
+            let report = self.request.trial(&environment, &files, |_| ())?;
             let works = report.state_status == StateStatus::Ran && !report.tests.is_empty();
             let errors = report.collection_errors;
             if !works || !errors.is_empty() {
@@ -116,27 +108,6 @@ impl<'a> Search<'a> {
             }
             None => Inferred::NotFound { reason: "install_failed", tried },
         }
-    }
-
-    fn trial(&self, environment: &Environment, files: &[String]) -> Result<Report> {
-        let Request { sandbox, context, clone, sha, timeout, log, .. } = *self.request;
-        let scratch = scratch(context)?;
-        let (scratch, tree) = (scratch.path(), &scratch.path().join("tree"));
-        crate::git::checkout(clone, sha, tree)?;
-        let mut command = Command::new(Vec::<String>::new(), tree);
-        command.limits.time = timeout;
-        environment.provide(sandbox, context)?.activate(sandbox, tree, scratch, &mut command)?;
-        let session = Session {
-            runner: runner::named(self.request.runner)?,
-            sandbox,
-            environment,
-            tree,
-            scratch,
-            files,
-            test_timeout: Duration::from_secs(60),
-            collect_only: true,
-        };
-        build_and_test(&session, &command, &mut log.try_clone()?)
     }
 
     /// The request's own or, with none, the shallowest of the folder that has the most tests, which is

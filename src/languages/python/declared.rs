@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml::Value;
 
-use super::ini;
 use super::project::Project;
 use super::requirement::{Requirement, is_pin, normalise};
+use super::{commands, ini};
 use crate::git::commit::Commit;
 use crate::languages::layout;
 
@@ -30,6 +30,7 @@ const KNOWN_MODULES: &[(&str, &str)] = &[
     ("requests", "requests"),
     ("setuptools", "setuptools"),
     ("six", "six"),
+    ("sklearn", "scikit-learn"),
     ("typing_extensions", "typing-extensions"),
     ("unittest2", "unittest2"),
     ("yaml", "pyyaml"),
@@ -88,6 +89,7 @@ impl Declared {
         declared.read_pyproject(commit);
         declared.read_tox(commit);
         declared.read_tests_require(commit);
+        declared.read_commands(commit);
         for path in commit.paths().filter(|path| is_requirements_file(commit, path)) {
             let lines = commit.read(path);
             let requirements = declared.read_lines(commit, path, &lines, 0);
@@ -120,9 +122,11 @@ impl Declared {
         if groups.is_empty() || !has_runner(&groups) && has_runner(&for_development) {
             groups.extend(for_development);
         }
-        // tox often installs several versions in turn, so it only fills a gap.
-        if groups.is_empty() {
-            groups = meant_for(&["tox"]);
+        // These often install several versions in turn, so they only fill a gap.
+        for source in ["tox", "nox", "workflow"] {
+            if groups.iter().all(|group| group.requirements.is_empty()) {
+                groups = meant_for(&[source]);
+            }
         }
         groups.extend(self.groups.iter().filter(|group| group.label == "requirements.txt"));
         let listed = groups.into_iter().flat_map(|group| group.requirements.clone());
@@ -138,26 +142,28 @@ impl Declared {
 
     fn complete(&self, mut wanted: Vec<Requirement>, keep_versions: bool) -> Vec<Requirement> {
         wanted.extend(self.runtime.clone());
-        for module in self.imported.iter().map(String::as_str) {
-            let known = KNOWN_MODULES.iter().find(|(known, _)| *known == module);
-            let name = known.map_or_else(|| normalise(module), |(_, name)| (*name).to_owned());
-            if wanted.iter().any(|requirement| requirement.name == name) {
-                continue;
-            }
-            // A name that is neither declared nor well known could be anybody's package.
-            let mut all = self.groups.iter().flat_map(|group| &group.requirements);
-            match all.find(|requirement| requirement.name == name) {
-                Some(found) if keep_versions => wanted.push(found.clone()),
-                Some(found) => wanted.push(found.unpinned()),
-                None if known.is_some() || name == "pytest" => {
-                    wanted.push(Requirement::named(&name));
-                }
-                None => {}
+        for found in self.imported.iter().filter_map(|module| self.provider_of(module)) {
+            if wanted.iter().all(|requirement| requirement.name != found.name) {
+                wanted.push(if keep_versions { found } else { found.unpinned() });
             }
         }
         let mut wanted = self.without_own(wanted);
         wanted.retain(|requirement| !requirement.is_heavy() || self.runtime.contains(requirement));
         wanted
+    }
+
+    /// The package that has `module`. A name that is neither declared nor well known could be anybody's.
+    pub fn provider_of(&self, module: &str) -> Option<Requirement> {
+        let known = KNOWN_MODULES.iter().find(|(known, _)| *known == module);
+        let name = known.map_or_else(|| normalise(module), |(_, name)| (*name).to_owned());
+        let is_well_known = known.is_some() || name == "pytest";
+        self.named(&name).or_else(|| is_well_known.then(|| Requirement::named(&name)))
+    }
+
+    /// The requirement of that name in any of its lists.
+    pub fn named(&self, name: &str) -> Option<Requirement> {
+        let mut all = self.groups.iter().flat_map(|group| &group.requirements);
+        all.find(|requirement| requirement.name == name && name != self.own_name).cloned()
     }
 
     /// Replaces references to the project itself by the extras that they name.
@@ -252,6 +258,19 @@ impl Declared {
         let mut requirements = self.read_lines(commit, "tox.ini", &deps, 0);
         requirements.extend(section.get("extras").map(|extras| self.own(extras)));
         self.groups.push(Group { label: "tox".into(), requirements });
+    }
+
+    /// What the workflows that run pytest install, and what nox's session for the tests does.
+    fn read_commands(&mut self, commit: &Commit) {
+        let workflows = commit.paths().filter(|path| path.starts_with(".github/workflows/"));
+        let texts = workflows.map(|path| commit.read(path)).filter(|text| text.contains("pytest"));
+        let in_workflows = texts.flat_map(|text| commands::in_workflow(&text)).collect();
+        for (label, lines) in
+            [("workflow", in_workflows), ("nox", commands::in_noxfile(&commit.read("noxfile.py")))]
+        {
+            let requirements = self.read_lines(commit, label, &lines.join("\n"), 0);
+            self.groups.push(Group { label: label.into(), requirements });
+        }
     }
 
     /// `tests_require` never reaches a wheel's metadata.

@@ -75,16 +75,17 @@ impl<'a> Installer<'a> {
         Ok(Self { folder, sandbox, context, timeout, log })
     }
 
-    /// Builds the wheel of the project in `tree`, which it spoils.
+    /// Builds the wheel of the project in a `folder` of `tree`, which it spoils.
     pub fn build_wheel(
         &self,
         tree: &Path,
+        folder: &str,
         interpreter: &Interpreter,
         version: &str,
         as_of: Option<NaiveDate>,
     ) -> Result<Attempt<File>> {
         const OUT: &str = ".foresight-wheel";
-        let args = ["build", "--wheel", "--no-sources", "--out-dir", OUT];
+        let args = ["build", "--wheel", "--no-sources", "--out-dir", OUT, folder];
         let mut command = self.uv(&args, tree, interpreter)?;
         command.args.extend(date_options(as_of, &[]));
         for name in VERSION_VARIABLES {

@@ -1,5 +1,6 @@
 //! Python, with pytest or Django's runner.
 
+mod commands;
 mod declared;
 mod django;
 mod extensions;
@@ -7,11 +8,13 @@ mod extensions;
 mod fuzz;
 mod install;
 mod interpreter;
+mod missing;
 mod project;
 mod pytest;
 mod pytest_config;
 mod recipes;
 mod requirement;
+mod siblings;
 mod uv;
 mod venv;
 
@@ -112,6 +115,10 @@ impl Language for PythonLanguage {
         path.ends_with(".py")
             && !matches!(file_name(path), "conftest.py" | "__init__.py" | "runtests.py")
             && TEST.is_match(text)
+    }
+
+    fn collects_files(&self, path: &str, text: &str) -> bool {
+        file_name(path) == "conftest.py" && text.contains("def pytest_collect_file")
     }
 
     fn runner_of(

@@ -11,6 +11,7 @@ use zip::ZipArchive;
 use super::ini;
 use super::requirement::Requirement;
 use crate::git::commit::Commit;
+use crate::git::paths::join;
 use crate::languages::layout;
 use crate::sandbox::files::read_text;
 
@@ -42,7 +43,15 @@ pub struct Project {
 impl Project {
     /// As far as `pyproject.toml` tells, for a project whose wheel cannot be built.
     pub fn unbuilt(commit: &Commit) -> Self {
-        let pyproject: toml::Table = commit.read("pyproject.toml").parse().unwrap_or_default();
+        let mut project = Self::declared_in(&commit.read("pyproject.toml"));
+        if project.version.is_empty() {
+            project.version = tagged_version(commit);
+        }
+        project
+    }
+
+    pub fn declared_in(pyproject: &str) -> Self {
+        let pyproject: toml::Table = pyproject.parse().unwrap_or_default();
         let field = |key| pyproject.get("project")?.get(key);
         let text = |key| field(key).and_then(toml::Value::as_str).map(String::from);
         let mut requires: Vec<String> = strings(field("dependencies")).map(String::from).collect();
@@ -58,7 +67,7 @@ impl Project {
         }
         Self {
             name: text("name").unwrap_or_default(),
-            version: text("version").unwrap_or_else(|| tagged_version(commit)),
+            version: text("version").unwrap_or_default(),
             requires,
             ..Self::default()
         }
@@ -82,7 +91,9 @@ impl Project {
         let root_of = roots_by_package(&names, commit);
         project.roots = root_of.values().cloned().collect::<BTreeSet<_>>().into_iter().collect();
         for name in names.iter().filter(|name| name.ends_with(".py")) {
-            let Some(root) = root_of.get(package_of(name)) else { continue };
+            // A module that is all generated lies beside the first package that is not.
+            let beside = || root_of.values().next().filter(|_| !name.contains('/'));
+            let Some(root) = root_of.get(package_of(name)).or_else(beside) else { continue };
             let path = if root.is_empty() { name.clone() } else { format!("{root}/{name}") };
             if !commit.has(&path) && project.generated.len() < MAX_GENERATED_FILES {
                 project.generated.extend(read(name, MAX_GENERATED_BYTES).map(|text| (path, text)));
@@ -177,11 +188,11 @@ fn roots_by_package<'a>(names: &'a [String], commit: &Commit) -> BTreeMap<&'a st
     votes.into_iter().filter_map(winner).collect()
 }
 
-/// Whether the commit has anything to build a wheel from.
-pub fn is_buildable(commit: &Commit) -> bool {
-    let pyproject = commit.read("pyproject.toml");
+/// Whether `folder` of the commit has anything to build a wheel from.
+pub fn is_buildable(commit: &Commit, folder: &str) -> bool {
+    let pyproject = commit.read(&join(folder, "pyproject.toml"));
     let tables = ["[project]", "[build-system]", "[tool.poetry]"];
-    commit.has("setup.py") || tables.iter().any(|table| pyproject.contains(table))
+    commit.has(&join(folder, "setup.py")) || tables.iter().any(|table| pyproject.contains(table))
 }
 
 /// The latest release so far, for build tools that would ask git: a state's tree has no history.

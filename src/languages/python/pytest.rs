@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Python;
+use crate::git::paths::join;
 use crate::languages::runner::{Launcher, Round};
 use crate::sandbox::Command;
 use crate::sandbox::files::{folder_within, remove, write_within};
@@ -15,7 +16,7 @@ const LAUNCHER: &str = include_str!("pytest_launcher.py");
 
 pub const CHANNEL: (&str, &str) = ("foresight_channel.py", include_str!("foresight_channel.py"));
 
-/// In the tree's root, because pytest reads paths relative to its configuration.
+/// In the project's root, because pytest reads paths relative to its configuration.
 const CONFIGURATION: &str = ".foresight-pytest.ini";
 
 pub struct Pytest;
@@ -24,10 +25,11 @@ impl Launcher for Pytest {
     fn launch(&self, round: &Round, command: &mut Command) -> Result<()> {
         let session = round.session;
         let python = Python::of(session.environment)?;
-        write_within(session.tree, CONFIGURATION, &python.pytest.to_ini())?;
+        write_within(session.tree, &join(&python.root, CONFIGURATION), &python.pytest.to_ini())?;
         let pythonpath = python.pytest.get("pythonpath").split_whitespace();
-        for root in python.project.search_path().into_iter().chain(pythonpath) {
-            remove_distributions(session.tree, root);
+        let pythonpath = pythonpath.map(|folder| join(&python.root, folder));
+        for root in python.search_path().into_iter().chain(pythonpath) {
+            remove_distributions(session.tree, &root);
         }
 
         let launcher = round.supply(&[("launcher.py", LAUNCHER), CHANNEL], command)?;
@@ -39,6 +41,7 @@ impl Launcher for Pytest {
         args.extend(session.collect_only.then_some("--collect-only"));
         command.stdin = serde_json::to_vec(&json!({
             "token": round.token,
+            "root": python.root,
             "args": args,
             "files": round.files,
             "finished": round.finished,

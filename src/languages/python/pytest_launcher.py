@@ -121,7 +121,7 @@ def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "se
                 channel.send("uncollected", path=path_of(collector), message=message)
 
         @around
-        def pytest_collection_modifyitems(self, items: Any) -> Any:
+        def pytest_collection_modifyitems(self, config: Any, items: Any) -> Any:
             if (yield).excinfo:
                 return
             seen: dict[str, int] = {}
@@ -137,6 +137,9 @@ def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "se
                 tests.append({"key": key, "test_id": test_id, "file": paths[module]})
             items[:] = [item for item in items if self.keys[id(item)] not in finished]
             channel.send("collected", tests=tests)
+            for item in filter(skip_reason, items if config.option.collectonly else []):
+                channel.send("started", key=self.keys[id(item)])
+                channel.send("finished", key=self.keys[id(item)], outcome="skipped", message=tidy(skip_reason(item)))
 
         @around
         def pytest_runtest_protocol(self, item: Any) -> Any:
@@ -182,6 +185,24 @@ def is_usable(warning_filter: str) -> bool:
         return False
 
 
+def collection_args(files: "list[str]") -> "list[str]":
+    """A data file is collected through its folder: named itself, one that is no test would stop the run."""
+    code = [file for file in files if file.endswith(".py")]
+    folders = sorted({os.path.dirname(file) for file in files if file not in code})
+    listed = [os.path.join(folder, name) for folder in folders for name in sorted(os.listdir(folder))]
+    unwanted = [path for path in listed if not any((file + "/").startswith(path + "/") for file in files)]
+    outermost = [folder for folder in folders if not any(folder.startswith(other + "/") for other in folders)]
+    return ["--ignore=" + path for path in unwanted] + code + outermost
+
+
+def skip_reason(item: Any) -> str:
+    """Why the test will be skipped, where a mark says so without running anything."""
+    for mark in item.iter_markers("skipif") if hasattr(item, "iter_markers") else []:
+        if mark.args and mark.args[0] is True:
+            return str(mark.kwargs.get("reason", ""))
+    return ""
+
+
 def run(job: Any, channel: Channel) -> int:
     pytest = importlib.import_module("pytest")
 
@@ -193,7 +214,8 @@ def run(job: Any, channel: Channel) -> int:
     for category in ("PytestUnknownMarkWarning", "PytestConfigWarning"):
         if hasattr(pytest, category):
             args += ["-W", "ignore::pytest." + category]
-    args += [os.path.join(TREE, file) for file in job["files"]]
+    args += collection_args([os.path.join(TREE, file) for file in job["files"]])
+    os.chdir(os.path.join(TREE, job["root"]))
     plugin = make_plugin(pytest, channel, job["files"], set(job["finished"]))
     return int(pytest.main(args, plugins=[plugin]))
 

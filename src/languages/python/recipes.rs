@@ -2,8 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use chrono::NaiveDate;
@@ -12,23 +11,27 @@ use super::declared::{Declared, locked_versions};
 use super::extensions::Extensions;
 use super::install::Installer;
 use super::interpreter::{Candidates, Interpreter};
+use super::missing;
 use super::project::{self, Project};
 use super::pytest_config::PytestConfig;
 use super::requirement::Requirement;
+use super::siblings::Siblings;
 use super::venv::{Python, VENV};
 use crate::engine::digest;
 use crate::git::commit::Commit;
+use crate::git::paths::join;
 use crate::languages::environment::download::{Attempt, GRACE};
 use crate::languages::environment::{Environment, Inferred, Override, Request};
-use crate::languages::runner::{Session, build_and_test};
-use crate::languages::{Ecosystem, layout, runner};
+use crate::languages::{Ecosystem, layout};
 use crate::model::report::{Report, StateStatus};
-use crate::sandbox::files::{Scratch, lock, scratch};
-use crate::sandbox::{Command, platform};
+use crate::sandbox::files::{lock, scratch};
 
-/// How many test files are collected to see that an environment works.
+/// How many test files are collected to see that an environment works, where the request names none.
 const TRIAL_FILES: usize = 3;
-
+/// How often what a trial misses is added. An import shows only the first module that is missing.
+const REPAIRS: usize = 4;
+/// How many recipes may collect only some of the files before the best of them is taken.
+const PARTIAL_RECIPES: usize = 2;
 const SETUPTOOLS_LEFT_VENVS: NaiveDate = NaiveDate::from_ymd_opt(2023, 10, 2).expect("it is a day");
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +70,13 @@ impl Packages {
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let commit = Commit::open(request.clone, request.sha)?;
+    let projects = request.projects(&commit, |folder| project::is_buildable(&commit, folder));
+    let root = projects.into_iter().next().unwrap_or_default();
+    let (files, siblings) = (trial_files(request, &commit), Siblings::of(&commit, &root));
+    let own = request.own_tests(&commit);
+    let sources =
+        own.iter().filter(|file| file.ends_with(".py")).map(|file| commit.read(file)).collect();
+    let commit = commit.within(&root);
     let custom = Override::select(request.overrides, request.repo, commit.date());
     let candidates = match custom.python {
         Some(minor) => Candidates { of_its_time: vec![minor], later: Vec::new() },
@@ -84,25 +94,50 @@ pub fn infer(request: &Request) -> Result<Inferred> {
     let Request { repo, sandbox, context, timeout, log, .. } = *request;
     let installer = Installer::new(repo, sandbox, context, timeout, Some(log))?;
     let as_of = custom.as_of.unwrap_or(commit.date());
-    let mut search = Search { request, commit, custom, installer, as_of, tried: Vec::new() };
+    let mut search = Search {
+        request,
+        commit,
+        root,
+        siblings,
+        files,
+        sources,
+        custom,
+        installer,
+        as_of,
+        tried: Vec::new(),
+    };
     let project = search.project(first)?;
     search.try_recipes(&project, &interpreters)
 }
 
 struct Search<'a> {
     request: &'a Request<'a>,
+    /// With the project's folder, `root`, as its own.
     commit: Commit,
+    root: String,
+    siblings: Siblings,
+    /// Those of the trial, by their paths in the whole tree.
+    files: Vec<String>,
+    /// The text of the request's own tests.
+    sources: String,
     custom: Override,
     installer: Installer<'a>,
     as_of: NaiveDate,
     tried: Vec<String>,
 }
 
+/// An environment, its trial, and what was added to its recipe for that.
+struct Tried {
+    environment: Box<Environment>,
+    report: Report,
+    added: Vec<Requirement>,
+}
+
 impl Search<'_> {
     fn try_recipes(mut self, project: &Project, interpreters: &[Interpreter]) -> Result<Inferred> {
         let declared = Declared::of(&self.commit, project, self.request.runner);
         let mut seen = Vec::new();
-        let mut fallback = None;
+        let (mut partial, mut fallback) = (Vec::new(), None);
         for &(packages, choice) in RECIPES {
             let Some(interpreter) = interpreters.get(choice) else { continue };
             let requirements = self.requirements(&declared, packages, project);
@@ -120,22 +155,39 @@ impl Search<'_> {
             let recipe =
                 format!("python {}, {}", interpreter.minor, source.unwrap_or(packages.describe()));
             writeln!(&mut self.request.log.try_clone()?, "== {recipe}")?;
-            let (environment, venv) =
-                match self.install(&requirements, project, interpreter, as_of)? {
-                    Ok(installed) => installed,
-                    Err(why) => {
-                        self.tried.push(format!("{recipe}: {why}"));
-                        continue;
-                    }
-                };
-            let Some(report) = self.failed_trial(&environment, &venv)? else {
-                return Ok(Inferred::Found { environment, recipe, tried: self.tried });
+            let install = |more: &[Requirement]| {
+                self.install([&requirements, more].concat(), project, interpreter, as_of)
             };
-            let why = report.collection_errors.first().map_or(&report.detail, |e| &e.message);
-            self.tried.push(format!("{recipe}: no test was collected: {why}"));
-            if report.state_status == StateStatus::Ran && fallback.is_none() {
+            let Tried { environment, report, added } = match self.repaired(&declared, install)? {
+                Ok(tried) => tried,
+                Err(why) => {
+                    self.tried.push(format!("{recipe}: {why}"));
+                    continue;
+                }
+            };
+            let recipe =
+                added.iter().fold(recipe, |recipe, one| format!("{recipe}, and {}", one.name));
+            let errors = &report.collection_errors;
+            let has_tests = report.state_status == StateStatus::Ran && !report.tests.is_empty();
+            if self.files.is_empty() || has_tests && errors.is_empty() {
+                return Ok(Inferred::Found { environment, recipe, tried: self.tried });
+            }
+            let why = errors.first().map_or(&report.detail, |error| &error.message);
+            let what = if has_tests { "a file was not" } else { "no test was" };
+            self.tried.push(format!("{recipe}: {what} collected: {why}"));
+            if has_tests {
+                partial.push((errors.len(), environment, recipe));
+            } else if report.state_status == StateStatus::Ran && fallback.is_none() {
                 fallback = Some((environment, recipe));
             }
+            if partial.len() == PARTIAL_RECIPES {
+                break;
+            }
+        }
+        if let Some((_, environment, recipe)) =
+            partial.into_iter().min_by_key(|(errors, ..)| *errors)
+        {
+            return Ok(Inferred::Found { environment, recipe, tried: self.tried });
         }
         // The files of the trial may be broken themselves; the chain's own tests will tell.
         Ok(match fallback {
@@ -144,6 +196,42 @@ impl Search<'_> {
             }
             None => Inferred::NotFound { reason: "install_failed", tried: self.tried },
         })
+    }
+
+    /// Installs a recipe, and adds what its trial misses for as long as that can be installed and does no harm.
+    fn repaired(
+        &self,
+        declared: &Declared,
+        install: impl Fn(&[Requirement]) -> Result<Attempt<(Box<Environment>, PathBuf)>>,
+    ) -> Result<Attempt<Tried>> {
+        let attempt = |added: Vec<Requirement>| -> Result<Attempt<Tried>> {
+            Ok(match install(&added)? {
+                Ok((environment, venv)) => {
+                    Ok(Tried { report: self.trial(&environment, venv)?, environment, added })
+                }
+                Err(why) => Err(why),
+            })
+        };
+        let mut best = match attempt(Vec::new())? {
+            Ok(first) if self.custom.requirements.is_none() => first,
+            other => return Ok(other),
+        };
+        let (mut refused, mut at_once) = (Vec::new(), usize::MAX);
+        for _ in 0..REPAIRS {
+            let lock = &Python::of(&best.environment)?.lock;
+            let mut more = missing::packages(&best.report, &self.sources, declared, lock);
+            more.retain(|one| !best.added.contains(one) && !refused.contains(one));
+            more.truncate(at_once);
+            if more.is_empty() {
+                break;
+            }
+            match attempt([&best.added[..], &more].concat())? {
+                Ok(next) if next.report.tests.len() >= best.report.tests.len() => best = next,
+                _ if more.len() == 1 => refused.extend(more),
+                _ => at_once = 1,
+            }
+        }
+        Ok(Ok(best))
     }
 
     fn requirements(
@@ -181,48 +269,59 @@ impl Search<'_> {
 
     fn install(
         &self,
-        requirements: &[Requirement],
+        mut requirements: Vec<Requirement>,
         project: &Project,
         interpreter: &Interpreter,
         as_of: Option<NaiveDate>,
     ) -> Result<Attempt<(Box<Environment>, PathBuf)>> {
-        let locked = locked_versions(&self.commit);
+        let (locked, siblings) =
+            (locked_versions(&self.commit), self.siblings.take_from(&mut requirements));
         let resolved =
-            self.installer.resolve(requirements, &locked, &project.name, interpreter, as_of);
+            self.installer.resolve(&requirements, &locked, &project.name, interpreter, as_of);
         let lock = match resolved? {
             Ok(lock) => lock,
             Err(why) => return Ok(Err(why)),
         };
         let installed = self.installer.install(interpreter, &lock, as_of)?;
-        let build_ext = Extensions::of(&self.commit, project).map(|found| found.command);
-        let (project, pytest) = (project.clone(), PytestConfig::of(&self.commit));
-        let python = Python { python: interpreter.minor, as_of, lock, project, pytest };
-        let environment = Environment {
-            repo: self.request.repo.to_owned(),
-            platform: platform(),
-            ecosystem: Ecosystem::Python(python),
-            build: self.custom.build.clone().or(build_ext).filter(|script| !script.is_empty()),
-            variables: self.custom.variables.clone(),
+        let root = self.root.clone();
+        let in_root = |command| match shlex::try_quote(&root) {
+            Ok(folder) if !root.is_empty() => format!("cd ./{folder} && {command}"),
+            _ => command,
         };
+        let build_ext = Extensions::of(&self.commit, project).map(|found| in_root(found.command));
+        let (project, pytest) = (project.clone(), PytestConfig::of(&self.commit));
+        let python =
+            Python { python: interpreter.minor, as_of, lock, project, pytest, root, siblings };
+        let (build, variables) =
+            (self.custom.build.clone().or(build_ext), self.custom.variables.clone());
+        let environment = self.request.environment(Ecosystem::Python(python), build, variables)?;
         Ok(installed.map(|venv| (Box::new(environment), venv)))
     }
 
     /// Builds the wheel with the tools of its day, or else with today's.
     fn project(&mut self, interpreter: &Interpreter) -> Result<Project> {
-        if !project::is_buildable(&self.commit) {
+        if !project::is_buildable(&self.commit, "") {
             return Ok(Project::unbuilt(&self.commit));
         }
         let version = project::tagged_version(&self.commit);
         let key =
-            digest(&(1, project::packaging_inputs(&self.commit), &version, interpreter.minor));
+            digest(&(2, project::packaging_inputs(&self.commit), &version, interpreter.minor));
         let remembered = self.installer.folder.join(format!("projects/{key}.json"));
         let _building = lock(&remembered.with_extension("lock"))?;
         if let Ok(Ok(project)) = fs::read(&remembered).map(|json| serde_json::from_slice(&json)) {
             return Ok(project);
         }
         for as_of in [Some(self.as_of), None] {
-            let (_scratch, tree) = self.check_out()?;
-            let wheel = self.installer.build_wheel(&tree, interpreter, &version, as_of)?;
+            let scratch = scratch(self.request.context)?;
+            let tree = scratch.path().join("tree");
+            crate::git::checkout(self.request.clone, self.request.sha, &tree)?;
+            let wheel = self.installer.build_wheel(
+                &tree,
+                &join(".", &self.root),
+                interpreter,
+                &version,
+                as_of,
+            )?;
             let read = |wheel| Project::from_wheel(wheel, &self.commit).map_err(|e| e.to_string());
             match wheel.and_then(read) {
                 Ok(project) => {
@@ -238,55 +337,31 @@ impl Search<'_> {
         Ok(Project::unbuilt(&self.commit))
     }
 
-    fn check_out(&self) -> Result<(Scratch, PathBuf)> {
-        let scratch = scratch(self.request.context)?;
-        let tree = scratch.path().join("tree");
-        crate::git::checkout(self.request.clone, self.request.sha, &tree)?;
-        Ok((scratch, tree))
-    }
-
-    /// Collects a few test files, and gives the report if that yields no test.
-    fn failed_trial(&self, environment: &Environment, venv: &Path) -> Result<Option<Report>> {
-        let Request { sandbox, context, runner, .. } = *self.request;
-        let python = Python::of(environment)?;
-        let files = self.trial_files();
-        let key = digest(&(venv, &python.pytest, &environment.build, &environment.variables));
-        let passed = self.installer.folder.join(format!("trials/{key}"));
-        if files.is_empty() || passed.exists() {
-            return Ok(None);
+    fn trial(&self, environment: &Environment, venv: PathBuf) -> Result<Report> {
+        if self.files.is_empty() {
+            return Ok(Report::default());
         }
-        let runner = runner::named(runner)?;
-        let (scratch, tree) = self.check_out()?;
-        let mut command = Command::new(Vec::<String>::new(), &tree);
-        command.limits.time = self.request.timeout;
-        let ready = environment.provide(sandbox, context)?;
-        ready.activate(sandbox, &tree, scratch.path(), &mut command)?;
-        // pytest rewrites its plugins as it imports them. Let it keep that work, this once.
-        command.writable(venv, VENV);
-        let session = Session {
-            runner,
-            sandbox,
-            environment,
-            tree: &tree,
-            scratch: scratch.path(),
-            files: &files,
-            test_timeout: Duration::from_secs(60),
-            collect_only: true,
-        };
-        let report = build_and_test(&session, &command, &mut self.request.log.try_clone()?)?;
-        if report.state_status != StateStatus::Ran || report.tests.is_empty() {
-            return Ok(Some(report));
-        }
-        fs::create_dir_all(self.installer.folder.join("trials"))?;
-        fs::write(passed, "")?;
-        Ok(None)
+        // pytest rewrites its plugins as it imports them. Let it keep that work, the first time.
+        let used = venv.with_extension("used");
+        let report = self.request.trial(environment, &self.files, |command| {
+            if !used.exists() {
+                command.writable(&venv, VENV);
+            }
+        })?;
+        fs::write(used, "")?;
+        Ok(report)
     }
+}
 
-    /// Those nearest the top of the test folder: deeper ones are often examples or special cases.
-    fn trial_files(&self) -> Vec<String> {
-        let is_test = |path: &&str| path.ends_with(".py") && layout::is_test_file(path);
-        let mut files: Vec<&str> = self.commit.paths().filter(is_test).collect();
-        files.sort_by_key(|path| (!path.starts_with("test"), path.matches('/').count()));
-        files.into_iter().take(TRIAL_FILES).map(String::from).collect()
+/// The request's own or else those nearest the top of the test folder: deeper ones are often examples
+/// or special cases.
+fn trial_files(request: &Request, commit: &Commit) -> Vec<String> {
+    let own = request.own_tests(commit);
+    if !own.is_empty() {
+        return own;
     }
+    let is_test = |path: &&str| path.ends_with(".py") && layout::is_test_file(path);
+    let mut files: Vec<&str> = commit.paths().filter(is_test).collect();
+    files.sort_by_key(|path| (!path.starts_with("test"), path.matches('/').count()));
+    files.into_iter().take(TRIAL_FILES).map(String::from).collect()
 }

@@ -21,7 +21,9 @@ use super::pytest_config::PytestConfig;
 use super::requirement;
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
+use crate::git::paths::join;
 use crate::languages::Ecosystem;
+use crate::languages::environment::download::is_inner_path;
 use crate::languages::environment::{Environment, Locked};
 use crate::languages::environment::{INSTALL_TIMEOUT, Installed};
 use crate::sandbox::files::{folder_within, write_within};
@@ -41,10 +43,19 @@ pub struct Python {
     pub lock: Vec<String>,
     pub project: Project,
     pub pytest: PytestConfig,
+    /// The project's folder, from which its own paths start.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub root: String,
+    /// The folders of the tree's other projects that it needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub siblings: Vec<String>,
 }
 
 impl Locked for Python {
     fn check(&self) -> Result<(), String> {
+        if !self.root.is_empty() && !is_inner_path(&self.root) {
+            return Err(format!("`{}` is no folder of a tree", self.root));
+        }
         match self.lock.iter().find(|line| !requirement::is_pin(line)) {
             Some(line) => Err(format!("`{line}` in its lock is not `name==version`")),
             None => Ok(()),
@@ -66,7 +77,7 @@ impl Locked for Python {
         let folder = installer
             .install(&interpreter, &self.lock, self.as_of)?
             .map_err(|why| anyhow!("the locked environment could not be installed: {why}"))?;
-        Ok(Box::new(Venv { folder, interpreter, project: &self.project }))
+        Ok(Box::new(Venv { folder, interpreter, python: self }))
     }
 
     fn interpreter(&self) -> String {
@@ -96,13 +107,20 @@ impl Locked for Python {
         if self.project.is_packaged() {
             let version = |name| format!("{name}={}", self.project.version);
             let versions = quoted(&install::VERSION_VARIABLES.map(version));
-            command += &format!(" && (export {versions}; {})", install("-e .", &[]));
+            let own = quoted(&["-e".to_owned(), join(".", &self.root)]);
+            command += &format!(" && (export {versions}; {})", install(&own, &[]));
         }
         command
     }
 }
 
 impl Python {
+    /// The folders of the tree in which imports look.
+    pub(super) fn search_path(&self) -> Vec<String> {
+        let own = self.project.search_path().into_iter().map(|folder| join(&self.root, folder));
+        own.chain(self.siblings.iter().flat_map(|one| [one.clone(), join(one, "src")])).collect()
+    }
+
     pub(super) fn of(environment: &Environment) -> Result<&Self> {
         match &environment.ecosystem {
             Ecosystem::Python(python) => Ok(python),
@@ -114,7 +132,7 @@ impl Python {
 struct Venv<'a> {
     folder: PathBuf,
     interpreter: Interpreter,
-    project: &'a Project,
+    python: &'a Python,
 }
 
 impl Installed for Venv<'_> {
@@ -125,7 +143,8 @@ impl Installed for Venv<'_> {
         scratch: &Path,
         command: &mut Command,
     ) -> Result<()> {
-        for (path, text) in &self.project.generated {
+        for (path, text) in &self.python.project.generated {
+            let path = &join(&self.python.root, path);
             if tree.join(path).symlink_metadata().is_err() {
                 write_within(tree, path, text)?;
             }
@@ -151,18 +170,21 @@ impl Venv<'_> {
     fn write_site(&self, site: &Path, tree: &Path, tree_inside: &Path) -> Result<()> {
         let scripts = site.join("bin");
         fs::create_dir_all(&scripts)?;
-        let roots = self.project.search_path().into_iter();
+        let roots = self.python.search_path().into_iter();
         let paths: String = roots
             .filter(|root| folder_within(tree, Path::new(root)).is_some())
             .map(|root| format!("{}\n", tree_inside.join(root).display()))
             .collect();
         fs::write(site.join("checkout.pth"), paths)?;
-        if let Some(name) = self.project.dist_info() {
+        if let Some(name) = self.python.project.dist_info() {
             fs::create_dir_all(site.join(&name))?;
-            fs::write(site.join(&name).join("METADATA"), self.project.metadata())?;
-            fs::write(site.join(&name).join("entry_points.txt"), &self.project.entry_points)?;
+            fs::write(site.join(&name).join("METADATA"), self.python.project.metadata())?;
+            fs::write(
+                site.join(&name).join("entry_points.txt"),
+                &self.python.project.entry_points,
+            )?;
         }
-        for (name, script) in self.project.scripts() {
+        for (name, script) in self.python.project.scripts() {
             fs::write(scripts.join(&name), script)?;
             fs::set_permissions(scripts.join(&name), fs::Permissions::from_mode(0o755))?;
         }

@@ -29,6 +29,8 @@ fn a_proposed_recipe_stands_only_if_it_gives_tests() {
         let value = match call.model() {
             "right" => "idna",
             "wrong" => "six",
+            "slow" if call.prompt().contains("slow proposed add = \"six\"") => "idna",
+            "slow" => "six",
             _ => "idna @ https://example.invalid/idna.whl",
         };
         answer(&json!({
@@ -56,6 +58,8 @@ fn a_proposed_recipe_stands_only_if_it_gives_tests() {
         assert_eq!(verdict(&["--model", model]), "env_failed_pr1");
         assert_eq!(repair("reason"), reason);
     }
+    assert_eq!(verdict(&["--model", "slow"]), "kept");
+    assert_eq!(bed.workspace.value("SELECT status FROM pr1_repaired_environments_2"), "done");
     assert_eq!(verdict(&["--model", "right"]), "kept");
     assert_contains(repair("recipe").as_str().unwrap(), &["right proposed add = \"idna\""]);
     let calls = server.take_calls();

@@ -14,6 +14,8 @@ use crate::languages::of_path;
 
 /// A name that more test files than this mention says nothing about who reads a fixture.
 const MAX_READERS: usize = 8;
+/// How many data files or tests near a changed one are taken besides it.
+const MAX_NEARBY: usize = 24;
 /// Code in these folders is input to tests, whatever its name.
 const SAMPLE_FOLDERS: &[&str] = &["testdata", "example_scripts", "__fixtures__", "node_modules"];
 /// So is code in these, unless it is named as a test: they may also test a module of that name.
@@ -21,6 +23,8 @@ pub const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data",
 
 pub struct Chosen {
     pub files: Vec<String>,
+    /// More files, to try if none of these has a failing test. Empty if no others could.
+    pub wider: Vec<String>,
     pub language: &'static str,
     pub runner: Option<&'static str>,
 }
@@ -52,14 +56,81 @@ pub fn choose(
         chosen.extend(helpers.iter().flat_map(|helper| readers(&tests, helper)));
     }
 
+    let (collector, data) = collected(repo, head, layout, changed, &tests)?.unzip();
+
+    // What a changed test file does is known. Who reads any other file is only a guess.
+    let is_test = |path: &str| tests.iter().any(|test| test.path == path);
+    let read = changed.iter().filter(|path| !is_test(path) && head.contains(path));
+    let read = Vec::from_iter(read.filter(|path| !is_note(path)).map(String::as_str));
+    let mut wider =
+        nearest(tests.iter().map(|test| test.path).filter(|path| !chosen.contains(path)), &read);
+    if chosen.is_empty() && collector.is_none() {
+        chosen.extend(wider.drain(..));
+    }
+
     let peers = |path: &str| chosen.iter().filter(|other| family(other) == family(path)).count();
-    let Some(&example) = chosen.iter().rev().max_by_key(|path| peers(path)) else {
-        return Ok(None);
-    };
+    let commonest = chosen.iter().rev().max_by_key(|path| peers(path)).copied();
+    let Some(example) = collector.or(commonest) else { return Ok(None) };
     let Some((rules, language)) = of_path(example) else { return Ok(None) };
-    let files = chosen.iter().filter(|path| family(path) == family(example));
-    let files = files.map(|path| (*path).to_owned()).collect();
-    Ok(Some(Chosen { files, language, runner: rules.runner_of(repo, head, example)? }))
+    let is_alike = |path: &&str| family(path) == family(example);
+    let files = chosen.into_iter().filter(is_alike).chain(data.into_iter().flatten());
+    let files = BTreeSet::from_iter(files).into_iter().map(str::to_owned).collect();
+    let wider = wider.into_iter().filter(is_alike).map(str::to_owned).collect();
+    Ok(Some(Chosen { files, wider, language, runner: rules.runner_of(repo, head, example)? }))
+}
+
+/// The code that makes tests of changed data files, if there is any, and those files with the ones
+/// nearest to them. Only the runner knows which of them are tests, so it is given them all.
+fn collected<'a>(
+    repo: &Repository,
+    head: &'a Files,
+    layout: &Layout,
+    changed: &'a [String],
+    tests: &[Code],
+) -> Result<Option<(&'a str, Vec<&'a str>)>> {
+    let is_above = |code: &str, path: &str| {
+        parent(code).is_empty() || folders(path).any(|up| up == parent(code))
+    };
+    for code in head.paths().filter(|code| changed.iter().any(|path| is_above(code, path))) {
+        let Some((language, _)) = of_path(code).filter(|_| layout.is_test_side(code)) else {
+            continue;
+        };
+        let is_data = |path: &&str| {
+            is_above(code, path) && layout.is_test_side(path) && family(path) != family(code)
+        };
+        let mut data = Vec::from_iter(changed.iter().map(String::as_str).filter(is_data));
+        data.retain(|path| head.contains(path));
+        if !data.is_empty()
+            && tests.iter().all(|test| test.path != code)
+            && language.collects_files(code, &head.text(repo, code)?)
+        {
+            data.extend(nearest(
+                head.paths().filter(is_data).filter(|path| !data.contains(path)),
+                &data,
+            ));
+            return Ok(Some((code, data)));
+        }
+    }
+    Ok(None)
+}
+
+/// The `paths` that start most like any of `others`; none if there are no others.
+fn nearest<'a>(paths: impl Iterator<Item = &'a str>, others: &[&str]) -> Vec<&'a str> {
+    let likeness = |path: &str| others.iter().map(|other| common_start(other, path)).max();
+    let mut paths = Vec::from_iter(paths.filter(|_| !others.is_empty()));
+    paths.sort_by_cached_key(|path| Reverse(likeness(path)));
+    paths.truncate(MAX_NEARBY);
+    paths
+}
+
+fn common_start(one: &str, other: &str) -> usize {
+    one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count()
+}
+
+/// Whether this is among the tests only to tell people or installers something.
+fn is_note(path: &str) -> bool {
+    let name = file_name(path).to_lowercase();
+    ["readme", "requirements", "license", ".git"].iter().any(|word| name.contains(word))
 }
 
 /// The other tests in the folders of `chosen`, the most alike in name first.
@@ -72,7 +143,7 @@ pub fn neighbours(
     let likeness = |path: &str| {
         let beside =
             chosen.iter().filter(|own| parent(own) == parent(path) && family(own) == family(path));
-        beside.map(|own| own.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count()).max()
+        beside.map(|own| common_start(own, path)).max()
     };
     let others = runnable(repo, head, layout).into_iter().map(|test| test.path.to_owned());
     let mut others: Vec<String> =

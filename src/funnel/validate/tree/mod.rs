@@ -46,6 +46,8 @@ pub struct Checkout {
     pub skipped_files: usize,
     /// Paths at which the patch was overruled.
     pub restored: Vec<String>,
+    /// The path and commit of each submodule that no patch has moved. Its folder is empty.
+    pub submodules: Vec<(String, String)>,
 }
 
 /// A tree, or the status and detail of [`Built::Unappliable`].
@@ -68,7 +70,12 @@ pub fn build(clone_path: &Path, spec: &TreeSpec, dest: &Path) -> Result<Built> {
     let skipped_files = files.write(&repo, dest)?;
     let is_written = |path: &&String| files.contains(path) && dest.join(path).exists();
     let test_files = spec.test_files.iter().filter(is_written).cloned().collect();
-    Ok(Built::Ready(Checkout { test_files, skipped_files, restored }))
+    Ok(Built::Ready(Checkout {
+        test_files,
+        skipped_files,
+        restored,
+        submodules: files.submodules(),
+    }))
 }
 
 /// The tree in memory, and the paths at which the patch was overruled.

@@ -39,6 +39,8 @@ pub struct Split {
     pub patch: String,
     pub test_patch: String,
     pub test_files: Vec<String>,
+    /// To run besides them, if none of their tests fails before the change.
+    wider_test_files: Vec<String>,
     pub runner: Option<&'static str>,
     language: Option<&'static str>,
     /// Changed files whose blobs the clone lacks.
@@ -75,6 +77,7 @@ impl Operator for SplitDiff {
             column::text("patch"),
             column::text("test_patch"),
             column::text_list("test_files"),
+            column::text_list("wider_test_files"),
             column::text("runner"),
             column::text("language"),
             column::int("skipped_files"),
@@ -124,6 +127,7 @@ pub fn split(
     if let Some(tests) = chosen::choose(repo, &head, &layout, &test_side)? {
         (split.test_files, split.language, split.runner) =
             (tests.files, Some(tests.language), tests.runner);
+        split.wider_test_files = tests.wider;
         if settings.neighbours > 0 && !split.test_files.iter().any(|path| base.contains(path)) {
             let older = chosen::neighbours(repo, &head, &layout, &split.test_files);
             split.test_files.extend(older.into_iter().take(settings.neighbours));

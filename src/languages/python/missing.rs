@@ -1,0 +1,47 @@
+//! The packages for want of which tests are not collected, or are skipped.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::declared::Declared;
+use super::requirement::{Requirement, normalise};
+use crate::model::report::Report;
+
+/// A project can have dozens of optional packages, each for a few tests.
+const MOST_AT_ONCE: usize = 6;
+
+/// Those that the `trial` or the `sources` of its tests ask for and `lock` lacks, the most wanted first.
+pub fn packages(
+    trial: &Report,
+    sources: &str,
+    declared: &Declared,
+    lock: &[String],
+) -> Vec<Requirement> {
+    static MODULE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?:No module named |could not import |importorskip\(\s*)["'](\w+)"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let errors = trial.collection_errors.iter().map(|error| error.message.as_str());
+    let modules = errors.chain([sources]).flat_map(|text| MODULE.captures_iter(text));
+    let imported = modules.filter_map(|found| declared.provider_of(&found[1]));
+
+    let reasons = trial.tests.iter().map(|test| test.message.as_str());
+    let words = reasons
+        .flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)));
+    let mentioned = words.filter_map(|word| declared.named(&normalise(word)));
+
+    // A file that is not collected loses all its tests.
+    let mut weights: BTreeMap<Requirement, usize> = BTreeMap::new();
+    for (requirement, weight) in
+        imported.map(|one| (one, 1000)).chain(mentioned.map(|one| (one, 1)))
+    {
+        *weights.entry(requirement).or_default() += weight;
+    }
+    let is_locked = |name: &str| lock.iter().any(|pin| pin.split("==").next() == Some(name));
+    let mut missing = Vec::from_iter(weights);
+    missing.retain(|(one, _)| !is_locked(&one.name) && !one.is_heavy() && !one.is_tool());
+    missing.sort_by_key(|(_, weight)| std::cmp::Reverse(*weight));
+    missing.into_iter().map(|(requirement, _)| requirement).take(MOST_AT_ONCE).collect()
+}
