@@ -34,6 +34,7 @@ pub fn parse(name: &str, text: &str) -> Result<CsvFile> {
     let split_by = |separator| {
         let mut records = split(text, separator);
         records.retain(|record| declared.is_none() || record.line > 1);
+        records.retain(|record| !matches!(&record.cells[..], [fence] if fence.starts_with("```")));
         (separator, records)
     };
     // The right separator gives the most rows of one width; on a tie the earlier one wins.
@@ -201,7 +202,8 @@ mod tests {
     #[test]
     fn saved_forms_give_the_same_rows() {
         for text in [
-            "id,note\n1,\"a, b\"\n2,\n",
+            "```csv\nid,note\n1,\"a, b\"\n2,\n```\n",
+            "id, note\n1,\"a, b\"\n2,\n",
             "id;note\n1;a, b\n2;\n",
             "sep=;\nid;note\n1;a, b\n2\n",
             "My review\n\nid\tnote\n1\ta, b\n\t\n2\t",

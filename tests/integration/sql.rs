@@ -138,6 +138,8 @@ fn no_value_of_a_csv_changes_in_silence() {
     for (text, rows, warning) in [
         ("python\n3.10\n3.1\n", "python\n3.10\n3.1\n", "f.csv:2: \"3.10\" may be a version"),
         ("python\n3.10\n3.11\n", "python\n3.10\n3.11\n", "may be a version"),
+        ("id;n\na;1 200\nTotal;1 200\n", "id,n\na,1 200\nTotal,1 200\n", "f.csv:3: this looks like a row of totals"),
+        ("n\n1 200\n", "n\n1 200\n", "is not a number"),
         ("id;n\na;12.000\nb;5\n", "id,n\na,12.000\nb,5\n", "may have a thousands separator"),
         (",n\n0,1.5\n1,2\n", "column0,n\n0,1.5\n1,2.0\n", ""),
     ] {

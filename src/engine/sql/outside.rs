@@ -103,6 +103,11 @@ fn delimited(path: &Path, file: CsvFile) -> Result<Table> {
         Regex::new(r"^[-+]?((0|[1-9]\d{0,17})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|\.\d+)$")
             .expect("a valid pattern")
     });
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?$").expect("a valid pattern"));
+    if let Some(last) = file.records.last().filter(|last| last.cells[0].eq_ignore_ascii_case("total")) {
+        warn!("{}:{}: this looks like a row of totals, and is read as any other", path.display(), last.line);
+    }
     let number = |cell: &str| {
         // Spreadsheets separate with semicolons where the comma is the decimal mark.
         let cell = if file.separator == b';' { cell.replace(',', ".") } else { cell.to_owned() };
@@ -130,7 +135,7 @@ fn delimited(path: &Path, file: CsvFile) -> Result<Table> {
             .partition(|(_, cell)| number(cell).is_some());
         let doubt = match odd.first() {
             Some(&(line, cell)) => {
-                (odd.len() <= numbers.len()).then_some((line, cell, "is not a number"))
+                (odd.len() <= numbers.len() || GROUPED.is_match(cell)).then_some((line, cell, "is not a number"))
             }
             None => ambiguous(&numbers, file.separator),
         };
