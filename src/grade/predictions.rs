@@ -79,6 +79,10 @@ pub fn read(path: &Path, known: &BTreeSet<String>, skip_unknown: bool) -> Result
         warn!("{}", crate::engine::text::printable(&listed(unknown)));
     }
 
+    if predictions.iter().all(|p| !known.contains(&p.instance_id)) {
+        let message = format!("{}: no prediction is for an instance of this store", path.display());
+        return Err(problem(message, "check the file; `--predictions empty` grades no change"));
+    }
     let mut read = Predictions { patches: Patches::new(), models: Vec::new() };
     for prediction in predictions.into_iter().filter(|p| known.contains(&p.instance_id)) {
         let is_new = |model: &String| !read.models.contains(model);

@@ -69,6 +69,7 @@ fn bad_requests_are_refused_with_their_place() {
     let workspace = Workspace::with_demo();
     let (known, unknown) = (prediction(SLUGS, ""), prediction("tidbits__2-99", ""));
     workspace.write("unknown.jsonl", format!("{known}\n\n{unknown}\n"));
+    workspace.write("none.jsonl", "");
     workspace.write("twice.jsonl", format!("{known}\n{known}\n"));
     let eval = |more: &[&str]| workspace.fails(["eval", "--run", "r"].iter().chain(more));
     for (args, said) in [
@@ -80,6 +81,7 @@ fn bad_requests_are_refused_with_their_place() {
             &["--predictions", "twice.jsonl"],
             "twice.jsonl:2: `tidbits__2-9` is repeated; it is first on line 1",
         ),
+        (&["--predictions", "none.jsonl"], "none.jsonl: no prediction is for an instance"),
         (&["--predictions", "gold", "--split", "rpeo = 'x'"], "rpeo"),
         (&["--predictions", "gold", "--split", "repo = 'x'"], "no gradeable instance"),
         (&["--predictions", "gold", "--only", "tidbits__2-8"], "did you mean"),
