@@ -18,7 +18,7 @@ use crate::engine::store::Snapshot;
 use crate::engine::table::{Table, column};
 
 /// What one job takes for a chain of a small Python project. See docs/figures.md.
-const USUAL_SECONDS: f64 = 30.0;
+const USUAL_SECONDS: f64 = 17.0;
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let prepared = args.prepare(&global.store()?.latest()?)?;

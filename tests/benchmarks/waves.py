@@ -2,8 +2,8 @@
 
     python tests/benchmarks/waves.py --limit 12 [--set STAGE.KEY=VALUE] CLONE...
 
-Each starts from an empty store and an empty cache. A third run is killed after a quarter of the time of the
-one pass, and exported. Run nothing else meanwhile.
+Each starts from an empty store and an empty cache. The run in waves is killed after a quarter of the
+time of the one pass, exported, and started again; its time is that of both starts. Run nothing else meanwhile.
 """
 
 from __future__ import annotations
@@ -48,12 +48,15 @@ def main() -> None:
     flags = [f"--limit={args.limit}", *(f"--repo={repo}" for repo in args.repos)]
     flags += [f"--set={setting}" for setting in ["params.github=false", *args.set]]
     with tempfile.TemporaryDirectory() as folder:
-        whole, waves, killed = (Foresight(args.binary, Path(folder) / name) for name in ["whole", "waves", "killed"])
+        whole, waves = (Foresight(args.binary, Path(folder) / name) for name in ["whole", "waves"])
         one_pass = run(whole.command("run", *flags, "--set=wave.waves=false"))
-        seconds = run(waves.command("run", *flags))
-        rows = [described("one pass", one_pass, whole), described("waves", seconds, waves)]
-        rows.append(described("waves, killed", run(killed.command("run", *flags), one_pass / 4), killed))
-        subprocess.run(killed.command("export", str(killed.work / "early")), check=True)
+        rows = [described("one pass", one_pass, whole)]
+
+        seconds = run(waves.command("run", *flags), kill_after=one_pass / 4)
+        subprocess.run(waves.command("export", str(waves.work / "early")), check=True)
+        rows.append(described("waves, when killed", seconds, waves))
+        seconds += run(waves.command("run"))
+        rows.append(described("waves", seconds, waves))
 
         sets = 'SELECT instance_id, "FAIL_TO_PASS", "ANTICIPATION_FAIL_TO_PASS" FROM test ORDER BY 1'
         print_table(["", "wall time", "validated", "gradeable", "sampled"], rows)
