@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{is_conventional, of_path};
+use git2::Repository;
+
+use super::{inline, is_conventional, of_path};
 use crate::git::files::Files;
 use crate::git::paths::{file_name, folders, parent};
 
@@ -63,12 +65,33 @@ pub struct Layout {
     test_folders: HashSet<String>,
     /// Source that is only named like a test, such as `jinja2/tests.py`.
     shipped_modules: HashSet<String>,
+    /// Files among the source that only tests use, if the trees' contents were read.
+    test_modules: Option<HashSet<String>>,
 }
 
 impl Layout {
     /// One layout for both trees, so that a path is on the same side in each.
     pub fn of_both(one: &Files, other: &Files) -> Self {
         Self::of(one.paths().chain(other.paths()))
+    }
+
+    /// As [`Self::of_both`], and with the tests that only the contents of Rust's files show. A file
+    /// that is code in either tree is code.
+    pub fn read(repo: &Repository, one: &Files, other: &Files) -> Self {
+        let layout = Self::of_both(one, other);
+        let test_modules = |files: &Files| {
+            let is_source =
+                |path: &&str| inline::is_possible_in(path) && !layout.is_test_side(path);
+            inline::modules::test_files(repo, files, files.paths().filter(is_source))
+        };
+        let first = test_modules(one);
+        let second = if one == other { first.clone() } else { test_modules(other) };
+        let is_never_code = |path: &&String| {
+            (first.contains(*path) || !one.contains(path))
+                && (second.contains(*path) || !other.contains(path))
+        };
+        let test_modules = first.union(&second).filter(is_never_code).cloned().collect();
+        Self { test_modules: Some(test_modules), ..layout }
     }
 
     /// An ambiguous folder holds tests if it is at a project's root or has a test file of its own.
@@ -92,7 +115,7 @@ impl Layout {
                 }
             }
         }
-        let mut layout = Self { test_folders, shipped_modules: HashSet::new() };
+        let mut layout = Self { test_folders, shipped_modules: HashSet::new(), test_modules: None };
         layout.shipped_modules = layout.shipped_modules_among(&paths);
         layout
     }
@@ -121,7 +144,22 @@ impl Layout {
     pub fn is_test_side(&self, path: &str) -> bool {
         self.is_in_test_folder(path)
             || (is_surely_test_side(path) && !self.shipped_modules.contains(path))
+            || (self.test_modules.as_ref())
+                .is_some_and(|all| all.contains(path) || is_snapshot(path))
     }
+
+    /// Whether it is source that may have [`inline`] tests.
+    pub fn is_mixed(&self, path: &str) -> bool {
+        self.test_modules.is_some() && inline::is_possible_in(path) && !self.is_test_side(path)
+    }
+}
+
+/// As the crate insta keeps them, beside the source file that has the test.
+fn is_snapshot(path: &str) -> bool {
+    path.ends_with(".snap")
+        && file_name(parent(path)) == "snapshots"
+        && folders(path).any(|folder| file_name(folder) == "src")
+        && file_name(path).contains("__")
 }
 
 fn is_surely_test_side(path: &str) -> bool {

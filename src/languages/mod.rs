@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use self::environment::toolchain::Tool;
 use self::environment::{Inferred, Locked, Request};
 use self::runner::Runner;
+pub use self::rust::inline;
 use self::syntax::Syntax;
 use crate::engine::pipeline::operator::Context;
 use crate::git::files::Files;

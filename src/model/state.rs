@@ -22,6 +22,9 @@ pub struct TreeSpec {
     pub overlay_form: Option<String>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub test_files: Vec<String>,
+    /// Takes no tests within source files for tests. The environment decides that.
+    #[serde(skip)]
+    pub by_path_alone: bool,
 }
 
 fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

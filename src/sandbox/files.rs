@@ -112,6 +112,13 @@ pub fn write_within(root: &Path, relative: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
+/// The text of `root/relative`, unless the way to it leaves `root` or follows a link.
+pub fn read_within(root: &Path, relative: &str) -> Option<String> {
+    let relative = Path::new(relative);
+    let path = folder_within(root, relative.parent()?)?.join(relative.file_name()?);
+    read_text(open_regular(&path)?, 64 << 20)
+}
+
 /// Opens a file that a sandboxed command left behind, unless it is a link or a pipe.
 pub fn open_regular(path: &Path) -> Option<File> {
     path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;

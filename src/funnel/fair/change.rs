@@ -5,8 +5,10 @@ use std::ops::Range;
 use anyhow::Result;
 use git2::Repository;
 
+use crate::funnel::validate::tree::mixed;
 use crate::git::files::{File, Files};
 use crate::git::paths;
+use crate::languages::layout::Layout;
 use crate::languages::syntax::Source;
 use crate::languages::syntax::merge::differences;
 
@@ -42,6 +44,20 @@ impl ChangedFile {
             changed.push(Self { is_new: !base.contains(&path), path, old, new, added });
         }
         Ok(changed)
+    }
+
+    /// As [`Self::all`], for the test side: whole files, and the tests alone of mixed ones.
+    pub fn tests(
+        repo: &Repository,
+        base: &Files,
+        head: &Files,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Self>> {
+        let layout = Layout::read(repo, base, head);
+        let [_, old] = mixed::sides(repo, base, head, &layout)?;
+        let [_, new] = mixed::sides(repo, head, base, &layout)?;
+        let has_tests = |path: &str| layout.is_test_side(path) || layout.is_mixed(path);
+        Self::all(repo, &old, &new, |path| has_tests(path) && is_wanted(path))
     }
 
     /// The file's name up to its first dot, by which it is imported.

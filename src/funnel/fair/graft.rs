@@ -114,20 +114,26 @@ struct Graft<'a> {
 
 impl Fix {
     fn read(repo: &Repository, ours: &Files, base: &Files, head: &Files) -> Result<Self> {
-        let sides = Layout::of_both(base, head);
+        let sides = Layout::read(repo, base, head);
         let (mut rest, mut code) = (ours.clone(), Vec::new());
         for path in base.differences(head) {
             if sides.is_test_side(&path) || tree::is_runner_configuration(&path) {
                 continue;
             }
-            let parse = |files: &Files| {
-                let text = text_of(repo, files.get(&path))?;
+            let fixed = match head.get(&path) {
+                Some(file) if sides.is_mixed(&path) => {
+                    Some(tree::mixed::with_tests(repo, file, base.get(&path))?)
+                }
+                file => file.cloned(),
+            };
+            let parse = |file: Option<&File>| {
+                let text = text_of(repo, file)?;
                 anyhow::Ok(text.and_then(|text| Source::parse(&path, text)))
             };
-            match parse(base)?.zip(parse(head)?) {
+            match parse(base.get(&path))?.zip(parse(fixed.as_ref())?) {
                 Some((before, after)) => code.push((path, before, after)),
                 None if layout::is_documentation(&path) => {}
-                None => drop(tree::merge_path(repo, &mut rest, base, &path, head.get(&path))?),
+                None => drop(tree::merge_path(repo, &mut rest, base, &path, fixed.as_ref())?),
             }
         }
         Ok(Self { rest, code })
@@ -139,7 +145,7 @@ impl Fix {
         let (rest, targets, hunks) = (&self.rest, BTreeMap::new(), Vec::new());
         let mut graft = Graft { rest, changes, targets, hunks, is_complete: true };
         // Code that has moved since came from a file that has changed since.
-        let sides = Layout::of_both(ours, base);
+        let sides = Layout::read(repo, ours, base);
         let mut changed = ours.differences(base);
         changed.retain(|path| layout::language(path).is_some() && !sides.is_test_side(path));
         for (at, (path, ..)) in self.code.iter().enumerate() {

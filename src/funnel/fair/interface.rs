@@ -80,7 +80,7 @@ impl Operator for DescribeChange {
         let head = Files::of_commit(&repo, &input.head_sha)?;
         let sides = Layout::of_both(&base, &head);
         let mut tests = Mentions::default();
-        for file in ChangedFile::all(&repo, &base, &head, |path| sides.is_test_side(path))? {
+        for file in ChangedFile::tests(&repo, &base, &head, |_| true)? {
             tests.add(&file);
         }
         let is_prose = |path: &str| notes::is_prose(path) && !sides.is_test_side(path);
@@ -118,7 +118,10 @@ impl Interface<'_> {
                 self.names(file).into_iter().map(|one| self.entry(one, file)).collect();
             entries.extend(self.errors(file).into_iter().chain(self.texts(file)));
             let module = self.solution.module(file, self.tests);
-            if !entries.is_empty() || module.is_some_and(|name| !name.starts_with('_')) {
+            // The ids of inline tests hold their module, and they can be put in no other file.
+            let is_needed = file.change.is_new && file.has_tests;
+            if !entries.is_empty() || is_needed || module.is_some_and(|name| !name.starts_with('_'))
+            {
                 let age = if file.change.is_new { ", a new file" } else { "" };
                 lines.push(format!("- In {}{age}", code(&file.change.path)));
             }

@@ -8,10 +8,11 @@ use git2::Repository;
 
 use super::change::ChangedFile;
 use super::mentions::{Mentions, is_coined};
+use crate::funnel::validate::tree::mixed;
 use crate::git::files::Files;
-use crate::languages::layout;
 use crate::languages::layout::Layout;
 use crate::languages::syntax::{Definition, Kind, Source, holds, words};
+use crate::languages::{inline, layout};
 
 /// The source files that a solution changed, beside the code that it started from.
 pub struct Solution {
@@ -27,6 +28,8 @@ pub struct SolutionFile {
     pub source: Source,
     pub definitions: Vec<Definition>,
     pub old_definitions: Vec<Definition>,
+    /// Whether it has inline tests, which are blank in `change` and `source`.
+    pub has_tests: bool,
 }
 
 /// Some fixed text of a string.
@@ -42,20 +45,26 @@ pub struct Phrase<'a> {
 
 impl Solution {
     pub fn new(repo: &Repository, start: &Files, end: &Files) -> Result<Self> {
-        let sides = Layout::of_both(start, end);
+        let sides = Layout::read(repo, start, end);
+        let [old, _] = mixed::sides(repo, start, &Files::default(), &sides)?;
+        let [new, _] = mixed::sides(repo, end, start, &sides)?;
         let is_code = |path: &str| {
             layout::language(path).is_some()
                 && !sides.is_test_side(path)
                 && !layout::is_documentation(path)
         };
         let mut files = Vec::new();
-        for change in ChangedFile::all(repo, start, end, is_code)? {
+        let is_changed = |path: &str| is_code(path) && start.get(path) != end.get(path);
+        for change in ChangedFile::all(repo, &old, &new, is_changed)? {
             let Some(source) = change.parse() else { continue };
             let old = Source::parse(&change.path, change.old.as_str());
             let old_definitions = old.map(|old| old.definitions()).unwrap_or_default();
             let definitions = source.definitions();
-            files.push(SolutionFile { change, source, definitions, old_definitions });
+            let has_tests =
+                sides.is_mixed(&change.path) && inline::has_tests(&end.text(repo, &change.path)?);
+            files.push(SolutionFile { change, source, definitions, old_definitions, has_tests });
         }
+        let start = &old;
         let old =
             files.iter().flat_map(|file| &file.old_definitions).filter(|one| !one.is_property());
         let mut defined: HashSet<String> = old.map(Definition::qualified_name).collect();
@@ -190,7 +199,7 @@ mod tests {
             added,
         };
         let (definitions, old_definitions) = (source.definitions(), old_source.definitions());
-        let file = SolutionFile { change, source, definitions, old_definitions };
+        let file = SolutionFile { change, source, definitions, old_definitions, has_tests: false };
         let names: Vec<String> = file.new_definitions().map(Definition::qualified_name).collect();
         assert_eq!(names, ["Box.flush", "Box.trim"]);
     }

@@ -20,7 +20,6 @@ use crate::engine::table::{Row, from_row};
 use crate::funnel::validate::tree;
 use crate::git::files::{File, Files};
 use crate::git::paths;
-use crate::languages::layout::Layout;
 use crate::languages::syntax::{Definition, Edit, Kind, edited, holds, words};
 use crate::model::report;
 use crate::model::state::TreeSpec;
@@ -88,7 +87,8 @@ impl Operator for Reword {
             reworded.extend(edits.iter().map(|edit| &file.source.text[edit.bytes.clone()]));
             let (path, new_path) = (&file.change.path, rewording.path(&file.change.path));
             if let Some(old) = files.get(path).filter(|_| !edits.is_empty() || *path != new_path) {
-                let new = File::edited(old.mode, edited(&file.source.text, &edits).into_bytes());
+                // The file itself, since its source has blanks for any inline tests.
+                let new = File::edited(old.mode, edited(&old.text(&repo)?, &edits).into_bytes());
                 files.set(path, None);
                 files.insert(&new_path, new);
             }
@@ -109,15 +109,13 @@ impl Input {
     fn mentions(&self, repo: &Repository, start: &Files, head: &Files) -> Result<Mentions> {
         let fixed = Files::of_commit(repo, &self.pr2_head_sha)?;
         let touched = Files::of_commit(repo, &self.pr2_base_sha)?.differences(&fixed);
-        let (early, late) = (Layout::of_both(start, head), Layout::of_both(start, &fixed));
         let is_held_out = |path: &str| {
-            let mut named = touched.iter().chain(&self.anticipation_test_files);
-            late.is_test_side(path) && named.any(|other| other == path)
+            touched.iter().chain(&self.anticipation_test_files).any(|other| other == path)
         };
-        let own = ChangedFile::all(repo, start, head, |path| early.is_test_side(path))?;
+        let own = ChangedFile::tests(repo, start, head, |_| true)?;
         let mut mentions = Mentions::default();
         own.iter().for_each(|file| mentions.add(file));
-        ChangedFile::all(repo, start, &fixed, is_held_out)?
+        ChangedFile::tests(repo, start, &fixed, is_held_out)?
             .iter()
             .for_each(|file| mentions.add(file));
         Ok(mentions)

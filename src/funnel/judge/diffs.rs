@@ -12,6 +12,7 @@ use crate::engine::pipeline::operator::{Context, NoKeys, Settings, Source, Sourc
 use crate::engine::table::column::{self, Field};
 use crate::engine::table::{Table, from_row};
 use crate::git::files::Files;
+use crate::languages::inline;
 use crate::languages::layout::Layout;
 
 /// A defect is often in how a changed line meets the unchanged ones around it.
@@ -156,7 +157,7 @@ fn telling_lines<'a>(hunk: &'a str, signs: &'static [char]) -> impl Iterator<Ite
 pub fn file_diffs(repo: &Repository, base: Option<&str>, head: &str) -> Result<Vec<FileDiff>> {
     let base = base.map(|sha| Files::of_commit(repo, sha)).transpose()?.unwrap_or_default();
     let head = Files::of_commit(repo, head)?;
-    let layout = Layout::of_both(&base, &head);
+    let layout = Layout::read(repo, &base, &head);
     let mut diffs = Vec::new();
     for path in base.differences(&head) {
         let text =
@@ -164,7 +165,14 @@ pub fn file_diffs(repo: &Repository, base: Option<&str>, head: &str) -> Result<V
         let is_test_side = layout.is_test_side(&path);
         let is_narrow = is_test_side || crate::languages::layout::is_documentation(&path);
         let context = if is_narrow { TEST_CONTEXT } else { SOURCE_CONTEXT };
-        let hunks = hunks(&path, &text(&base)?, &text(&head)?, context)?;
+        let (old, mut new) = (text(&base)?, text(&head)?);
+        if layout.is_mixed(&path) && head.contains(&path) {
+            let fixed = inline::with_tests(&new, &old);
+            let hunks = hunks(&path, &fixed, &new, TEST_CONTEXT)?;
+            diffs.push(FileDiff { path: path.clone(), is_test_side: true, hunks });
+            new = fixed;
+        }
+        let hunks = hunks(&path, &old, &new, context)?;
         diffs.push(FileDiff { path, is_test_side, hunks });
     }
     diffs.sort_by_key(|diff| !diff.is_code());

@@ -157,7 +157,7 @@ impl Operator for ApplyEdits {
         let rejected = |reason: &str| Outcome::rejected(reason, &json!({}));
         let repo = Repository::open(&input.clone_path)?;
         let files = Files::of_commit(&repo, &input.sha)?;
-        let layout = Layout::of_both(&files, &files);
+        let layout = Layout::read(&repo, &files, &files);
         let mut edited: BTreeMap<&str, (&File, String)> = BTreeMap::new();
         for edit in &input.edits {
             let Some(file) = files.get(&edit.path) else { return rejected("no_such_file") };

@@ -56,7 +56,9 @@ impl Job {
         let scratch = scratch(context)?;
         let tree = scratch.path().join("tree");
         let mut missing_files = Vec::new();
-        let report = match tree::build(clone, &self.tree, &tree)? {
+        let by_path_alone = self.environment.parts_by_path_alone();
+        let spec = TreeSpec { by_path_alone, ..self.tree.clone() };
+        let report = match tree::build(clone, &spec, &tree)? {
             Built::Ready(checkout) => {
                 if checkout.skipped_files > 0 {
                     let count = checkout.skipped_files;

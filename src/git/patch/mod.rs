@@ -4,6 +4,7 @@
 //! hunk in reverse; a score must depend on neither.
 
 mod allowance;
+mod beside;
 mod binary;
 #[cfg(test)]
 mod fuzz;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, bail};
 use git2::Repository;
 
 use self::allowance::Allowance;
+pub use self::beside::render_beside;
 use self::parse::{Body, FilePatch};
 pub use self::render::render;
 use super::Conflict;

@@ -41,7 +41,8 @@ impl State<'_> {
             ));
         };
         let (state, test_files) = (scratch.path().join("state"), self.test_files.to_vec());
-        match tree::build(&clone, &TreeSpec { test_files, ..spec }, &state)? {
+        let by_path_alone = baked.environment.parts_by_path_alone();
+        match tree::build(&clone, &TreeSpec { test_files, by_path_alone, ..spec }, &state)? {
             Built::Ready(_) => in_image::with_tree(baked, &state, self.checkout.is_some(), test),
             Built::Unappliable { status, detail } => Ok(Report::without_tests(status, detail)),
         }

@@ -121,6 +121,15 @@ impl<'a> Downloader<'a> {
     }
 }
 
+/// A shell command that runs `script` in a folder of the tree.
+pub fn script_in(folder: &str, script: &str) -> String {
+    let place = format!("./{folder}");
+    match folder {
+        "" => script.to_owned(),
+        _ => format!("(cd {} && {script})", shlex::try_quote(&place).unwrap_or_default()),
+    }
+}
+
 /// Whether a path from an environment, which may be anyone's, stays inside the tree.
 pub fn is_inner_path(path: &str) -> bool {
     path.split('/').all(|part| !matches!(part, "" | "." | ".."))

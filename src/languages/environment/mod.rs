@@ -110,6 +110,11 @@ impl Environment {
         Ok(Ready { environment: self, installed })
     }
 
+    /// Whether it was stored before tests within source files were parted from the code.
+    pub fn parts_by_path_alone(&self) -> bool {
+        matches!(&self.ecosystem, Ecosystem::Cargo(cargo) if !cargo.inline_tests)
+    }
+
     /// The same for all commits that share the installed packages.
     pub fn id(&self) -> String {
         crate::engine::digest(&(&self.platform, self.interpreter(), self.lock()))
@@ -154,7 +159,8 @@ impl Request<'_> {
     pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
         let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
         // A project among the tests is input to them.
-        let around = folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
+        let around =
+            folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
         around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
     }
 }

@@ -1,7 +1,12 @@
 //! Go, with modules.
 
+mod cgo;
+mod events;
 mod modules;
+mod names;
 mod runner;
+mod subtests;
+mod workspace;
 
 use std::sync::OnceLock;
 

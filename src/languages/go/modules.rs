@@ -1,6 +1,6 @@
 //! Go: a toolchain, and the modules that the commit's `go.mod` files ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,14 +8,14 @@ use anyhow::{Result, anyhow};
 use chrono::{Datelike, NaiveDate};
 use serde::{Deserialize, Serialize};
 
-use super::TOOL;
+use super::{TOOL, cgo};
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
-use crate::git::paths::{file_name, folders, parent};
+use crate::git::paths::{file_name, folders, in_folder, parent};
 use crate::languages::Ecosystem;
 use crate::languages::environment::Locked;
-use crate::languages::environment::download::{Attempt, Downloader, is_inner_path};
+use crate::languages::environment::download::{Attempt, Downloader, is_inner_path, script_in};
 use crate::languages::environment::index::without_credentials;
 use crate::languages::environment::search::Search;
 use crate::languages::environment::toolchain::Toolchain;
@@ -31,20 +31,40 @@ pub const BUILD_CACHE: &str = "go-build-cache";
 /// From here on, modules are the default and `os.Exit(0)` in a test is no pass.
 const OLDEST: u32 = 16;
 
+const DOWNLOAD: &str = "go mod download";
+
+const FILES: [&str; 4] = ["go.mod", "go.sum", "go.work", "go.work.sum"];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Go {
     pub series: u32,
-    /// Every `go.mod` and `go.sum`. All states get these, so that a patch cannot swap a module.
+    /// Every `go.mod`, `go.work` and their sums. All states get these, so that a patch cannot swap a module.
     pub files: BTreeMap<String, String>,
     /// The folders of the modules whose requirements are downloaded.
     downloads: Vec<String>,
+    /// Whether subtests have ids. Not so in older environments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub subtests: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cgo: bool,
 }
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
-    let files = module_files(&search.commit, request.repo);
-    let manifests = || files.iter().filter(|(path, _)| file_name(path) == "go.mod");
-    let needed = manifests().filter_map(|(_, text)| TOOL.series_in(directive(text, "go")?));
+    let tests = request.own_tests(&search.commit);
+    let files = module_files(&search.commit, request.repo, &tests);
+    let mut go = Go { series: 0, files, downloads: Vec::new(), subtests: true, cgo: false };
+    let mut packages: BTreeSet<&str> = tests.iter().map(|test| parent(test)).collect();
+    // Other modules may be broken, or need a newer Go, without harm to the tests.
+    let manifests = go.files.keys().filter(|path| file_name(path) == "go.mod");
+    let modules: BTreeSet<String> = match packages.is_empty() {
+        true => manifests.map(|path| parent(path).to_owned()).collect(),
+        false => packages.iter().filter_map(|one| go.module_of(one)).map(String::from).collect(),
+    };
+    let workspaces = modules.iter().filter_map(|module| go.workspace_of(module));
+    let deciding = workspaces.map(|folder| in_folder(folder, "go.work"));
+    let deciding = deciding.chain(modules.iter().map(|folder| in_folder(folder, "go.mod")));
+    let needed = deciding.filter_map(|path| TOOL.series_in(directive(&go.files[&path], "go")?));
     let needed = needed.max().unwrap_or_default().max(OLDEST);
     let of_its_time = series_on(search.commit.date()).max(needed);
     let mut candidates = Vec::from_iter(search.chosen_series(&TOOL)?);
@@ -54,24 +74,45 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         candidates.extend(nearest.into_iter().chain([of_its_time, of_its_time + 1]));
         candidates.dedup();
     }
-    let is_vendored = |folder: &str| search.commit.has(&in_folder(folder, "vendor/modules.txt"));
-    let requiring = manifests().filter(|(_, text)| directive(text, "require").is_some());
-    let mut downloads: Vec<String> = requiring.map(|(path, _)| parent(path).to_owned()).collect();
-    downloads.retain(|folder| !is_vendored(folder));
+    let has_requirements = |folder: &str| {
+        let members = go.workspace_of(folder).map_or(vec![folder.to_owned()], |workspace| {
+            go.members(workspace).into_iter().map(|(_, member)| member).collect()
+        });
+        let mut manifests =
+            members.iter().filter_map(|one| go.files.get(&in_folder(one, "go.mod")));
+        manifests.any(|text| directive(text, "require").is_some())
+    };
+    let mut downloads = Vec::from_iter(modules.iter().cloned());
+    downloads.retain(|folder| has_requirements(folder) && !go.is_vendored(folder, &search.commit));
     if !downloads.is_empty() && std::env::var("GOPROXY").is_ok_and(|proxy| proxy == "off") {
         search.tried.push("GOPROXY is off: only packages that need no module will compile".into());
         downloads.clear();
+    }
+    go.downloads = downloads;
+    if packages.is_empty() {
+        packages.extend(modules.iter().map(String::as_str));
     }
 
     let obtained = candidates.iter().filter_map(|series| TOOL.obtain(*series, request.context));
     let mut obtained = obtained.take(2).peekable();
     obtained.peek().ok_or_else(|| TOOL.missing(candidates[0]))?;
     for toolchain in obtained {
-        let go =
-            Go { series: toolchain.series, files: files.clone(), downloads: downloads.clone() };
-        let installed = go.download(&toolchain, &search.downloader)?.map(|_| Ecosystem::Go(go));
-        search
-            .attempt(toolchain.to_string(), installed, None, |path| path.ends_with("_test.go"))?;
+        go.series = toolchain.series;
+        let downloaded = go.download(&toolchain, &search.downloader)?;
+        let needs_cgo = match (search.custom.variables.get("CGO_ENABLED"), &downloaded) {
+            (Some(chosen), _) => chosen == "1",
+            (None, Ok(modules)) => go.needs_cgo(&packages, &toolchain, modules, &search)?,
+            (None, Err(_)) => false,
+        };
+        // Many packages do without their C code, where a compiler or a library is missing.
+        let may_do_without = !needs_cgo || !search.custom.variables.contains_key("CGO_ENABLED");
+        for cgo in needs_cgo.then_some(true).into_iter().chain(may_do_without.then_some(false)) {
+            let recipe = format!("{toolchain}{}", if cgo { ", with cgo" } else { "" });
+            let installed = downloaded.clone().map(|_| Ecosystem::Go(Go { cgo, ..go.clone() }));
+            if search.attempt(recipe, installed, None, |path| path.ends_with("_test.go"))? {
+                break;
+            }
+        }
         if search.has_tests() {
             break;
         }
@@ -85,10 +126,6 @@ fn series_on(day: NaiveDate) -> u32 {
     OLDEST + u32::try_from(months).unwrap_or_default() / 6
 }
 
-fn in_folder(folder: &str, name: &str) -> String {
-    Path::new(folder).join(name).display().to_string()
-}
-
 /// What follows `name` on the first line of a `go.mod` that starts with it.
 pub fn directive<'a>(go_mod: &'a str, name: &str) -> Option<&'a str> {
     go_mod.lines().find_map(|line| {
@@ -97,13 +134,16 @@ pub fn directive<'a>(go_mod: &'a str, name: &str) -> Option<&'a str> {
     })
 }
 
-fn module_files(commit: &Commit, repo: &str) -> BTreeMap<String, String> {
+fn module_files(commit: &Commit, repo: &str, tests: &[String]) -> BTreeMap<String, String> {
     let is_ignored = |name: &str| name.starts_with(['_', '.']) || name == "testdata";
     let is_own = |path: &str| !folders(path).map(file_name).any(|n| is_ignored(n) || n == "vendor");
-    let paths = commit.paths().filter(|path| matches!(file_name(path), "go.mod" | "go.sum"));
+    let paths = commit.paths().filter(|path| FILES.contains(&file_name(path)));
     let mut files: BTreeMap<String, String> =
         paths.filter(|path| is_own(path)).map(|path| (path.into(), commit.read(path))).collect();
-    if files.is_empty() {
+    let has_module = |test: &String| {
+        folders(test).chain([""]).any(|folder| files.contains_key(&in_folder(folder, "go.mod")))
+    };
+    if files.is_empty() || !tests.iter().all(has_module) {
         let sources = commit.paths().filter(|path| path.ends_with(".go")).take(500);
         let module = own_import_path(sources.map(|path| commit.read(path)), repo);
         files.insert("go.mod".into(), format!("module {module}\n\ngo 1.{OLDEST}\n"));
@@ -127,8 +167,7 @@ fn own_import_path(sources: impl Iterator<Item = String>, repo: &str) -> String 
 
 impl Locked for Go {
     fn check(&self) -> Result<(), String> {
-        let is_valid =
-            |p: &&String| is_inner_path(p) && matches!(file_name(p), "go.mod" | "go.sum");
+        let is_valid = |p: &&String| is_inner_path(p) && FILES.contains(&file_name(p));
         let stray = self.files.keys().find(|path| !is_valid(path));
         let is_module = |folder: &&String| self.files.contains_key(&in_folder(folder, "go.mod"));
         match stray.or(self.downloads.iter().find(|folder| !is_module(folder))) {
@@ -163,11 +202,53 @@ impl Locked for Go {
     }
 
     fn install_cmd(&self) -> String {
-        "go mod download".into()
+        let scripts = self.downloads.iter().map(|folder| script_in(folder, DOWNLOAD));
+        scripts.reduce(|all, next| format!("{all} && {next}")).unwrap_or(DOWNLOAD.into())
     }
 }
 
 impl Go {
+    /// The variables with which Go may complete the sums of the module around `folder`.
+    fn mode_in(&self, folder: &str) -> [(String, String); 2] {
+        let (flags, work) = match self.workspace_of(folder) {
+            Some(_) => ("-modcacherw", ""),
+            None => ("-mod=mod -modcacherw", "off"),
+        };
+        [("GOFLAGS".into(), flags.into()), ("GOWORK".into(), work.into())]
+    }
+
+    /// Asks Go whether the tests of any of `packages` depend on C code.
+    fn needs_cgo(
+        &self,
+        packages: &BTreeSet<&str>,
+        toolchain: &Toolchain,
+        modules: &Path,
+        search: &Search,
+    ) -> Result<bool> {
+        let Search { request, downloader, .. } = search;
+        let tree = scratch(request.context)?;
+        crate::git::checkout(request.clone, request.sha, tree.path())?;
+        self.files.iter().try_for_each(|(path, text)| write_within(tree.path(), path, text))?;
+        for folder in packages {
+            let mut command =
+                downloader.command(&script_in(folder, cgo::IS_USED), tree.path(), toolchain);
+            command.env.extend(self.mode_in(folder));
+            if self.is_vendored(folder, &search.commit) {
+                command.set("GOFLAGS", "");
+            }
+            use_offline(modules, request.sandbox, &mut command);
+            if downloader.run_offline(&command)?.is_ok() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn is_vendored(&self, folder: &str, commit: &Commit) -> bool {
+        let root = self.workspace_of(folder).or(self.module_of(folder));
+        root.is_some_and(|root| commit.has(&in_folder(root, "vendor/modules.txt")))
+    }
+
     /// Gives the repository's module cache, which holds every version that was ever asked for.
     fn download(&self, toolchain: &Toolchain, downloader: &Downloader) -> Result<Attempt<PathBuf>> {
         let modules = downloader.folder.join("go-modules");
@@ -183,13 +264,12 @@ impl Go {
             fs::write(tree.path().join(path), text)?;
         }
         for folder in &self.downloads {
-            let script =
-                format!("cd {} && go mod download", shlex::try_quote(&format!("./{folder}"))?);
-            let mut command = downloader.command(&script, tree.path(), toolchain);
+            let mut command =
+                downloader.command(&script_in(folder, DOWNLOAD), tree.path(), toolchain);
             command.writable(&modules, MODULES);
             let inside = downloader.sandbox.inside(&modules, MODULES);
             command.set("GOMODCACHE", inside.display().to_string());
-            command.set("GOFLAGS", "-mod=mod -modcacherw");
+            command.env.extend(self.mode_in(folder));
             command.set("GOTOOLCHAIN", "local");
             for name in ["GOPROXY", "GOSUMDB", "GONOSUMDB"] {
                 if let Ok(value) = std::env::var(name) {
@@ -232,20 +312,30 @@ impl Installed for Modules<'_> {
         remove(&scratch.join(BUILD_CACHE));
         std::os::unix::fs::symlink(&self.cache, scratch.join(BUILD_CACHE))?;
         self.toolchain.mount(command);
-        command.read_only(&self.folder, MODULES);
-        command.set("GOMODCACHE", sandbox.inside(&self.folder, MODULES).display().to_string());
-        let is_fixed = self.go.files.keys().any(|path| is_vendored(parent(path)))
+        use_offline(&self.folder, sandbox, command);
+        let is_fixed = self
+            .go
+            .files
+            .keys()
+            .any(|path| is_vendored(parent(path)) || file_name(path) == "go.work")
             || tree.join("go.work").exists();
-        for (name, value) in [
-            ("GOFLAGS", if is_fixed { "" } else { "-mod=mod" }),
-            ("GOPROXY", "off"),
-            ("GOSUMDB", "off"),
-            ("GOTOOLCHAIN", "local"),
-            ("CGO_ENABLED", "0"),
-        ] {
+        let flags = ("GOFLAGS", if is_fixed { "" } else { "-mod=mod" });
+        // A Go from conda-forge would look for the compilers that it was built with.
+        let with_cgo = [flags, ("CGO_ENABLED", "1"), ("CC", "cc"), ("CXX", "c++")];
+        let without = [flags, ("CGO_ENABLED", "0")];
+        for &(name, value) in if self.go.cgo { &with_cgo[..] } else { &without } {
             command.env.entry(name.into()).or_insert_with(|| value.into());
         }
         Ok(())
+    }
+}
+
+/// Lets Go use what is in `modules`, and download nothing.
+fn use_offline(modules: &Path, sandbox: &Sandbox, command: &mut Command) {
+    command.read_only(modules, MODULES);
+    command.set("GOMODCACHE", sandbox.inside(modules, MODULES).display().to_string());
+    for (name, value) in [("GOPROXY", "off"), ("GOSUMDB", "off"), ("GOTOOLCHAIN", "local")] {
+        command.env.entry(name.into()).or_insert_with(|| value.into());
     }
 }
 

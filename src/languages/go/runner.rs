@@ -5,12 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use serde::Deserialize;
 
-use super::modules::{BUILD_CACHE, Go, directive};
-use crate::git::paths::{file_name, folders, parent};
+use super::events::Event;
+use super::modules::{BUILD_CACHE, Go};
+use super::{cgo, subtests};
+use crate::git::paths::{file_name, in_folder, parent};
 use crate::languages::Ecosystem;
-use crate::languages::runner::compiled::{Bench, Case, Compiled, command_in};
+use crate::languages::runner::compiled::{Bench, Case, Compiled, Verdict, command_in};
 use crate::model::report::TestOutcome;
 use crate::sandbox::Command;
 use crate::sandbox::files::{folder_within, open_regular, read_text, remove};
@@ -18,7 +19,7 @@ use crate::sandbox::files::{folder_within, open_regular, read_text, remove};
 const PROGRAMS: &str = "/opt/foresight/programs";
 const CACHE: &str = "/opt/foresight/go-build";
 
-/// From this series on, a test's report is marked off from what it prints.
+/// From this series on, a test's report is marked off from what it prints, and subtests can be skipped.
 const FRAMED: u32 = 20;
 
 pub struct GoTest;
@@ -26,9 +27,7 @@ pub struct GoTest;
 impl Compiled for GoTest {
     fn collect(&self, bench: &mut Bench) -> Result<Vec<Case>> {
         let session = bench.session;
-        let Ecosystem::Go(go) = &session.environment.ecosystem else {
-            bail!("Go's tests need a Go environment");
-        };
+        let go = environment(bench)?;
         let programs = session.scratch.join("programs");
         fs::create_dir_all(&programs)?;
         let inside = session.sandbox.inside(&programs, PROGRAMS).display().to_string();
@@ -53,9 +52,13 @@ impl Compiled for GoTest {
             packages.entry(parent(file)).or_default().insert(file, source);
         }
         let program = |index: usize| format!("{inside}/{index}.test");
+        let salts = if go.cgo { cgo::keep_out_of_cache(session.tree)? } else { Vec::new() };
         for (index, (folder, files)) in packages.iter_mut().enumerate() {
+            let mut compiler = compiler.clone();
+            enter_workspace(bench, go, folder, &mut compiler)?;
             compile(bench, &compiler, folder, files, &program(index))?;
         }
+        salts.iter().for_each(|path| remove(path));
 
         let verbose = if go.series >= FRAMED { "-test.v=test2json" } else { "-test.v" };
         let mut cases = Vec::new();
@@ -77,7 +80,7 @@ impl Compiled for GoTest {
                     let only = format!("-test.run=^{name}$");
                     let args = [&converter, &program, verbose, "-test.paniconexit0", &only];
                     let (class, command) =
-                        (import_path(go, folder), command_in(&tester, folder, &args));
+                        (go.import_path(folder), command_in(&tester, folder, &args));
                     cases.push(Case { class, name: name.into(), file: (*file).into(), command });
                 }
             }
@@ -86,35 +89,22 @@ impl Compiled for GoTest {
     }
 
     fn read(&self, name: &str, output: &str) -> (Option<TestOutcome>, String) {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "PascalCase")]
-        struct Event {
-            action: String,
-            test: String,
-            output: String,
-        }
         let (mut worst, mut printed) = (None, String::new());
-        let mut events: Vec<Event> =
-            output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        // The last verdict is only the exit status, under the name of whichever test was running.
-        events.pop_if(|event| event.action != "output");
-        for event in events {
-            worst = worst.max(match &*event.action {
-                "pass" if event.test == name => Some(TestOutcome::Passed),
-                "skip" if event.test == name => Some(TestOutcome::Skipped),
-                "fail" if event.test == name => Some(TestOutcome::Failed),
-                // Unmarked, the verdict runs on from a line that the test has left open.
-                _ if event.output.contains(&format!("--- PASS: {name} (")) => {
-                    Some(TestOutcome::Passed)
-                }
-                _ => None,
-            });
-            if !["=== ", "--- PASS"].iter().any(|mark| event.output.trim_start().starts_with(mark))
-            {
-                printed += &event.output;
-            }
+        for event in Event::all(output, true) {
+            // Unmarked, the verdict runs on from a line that the test has left open.
+            let runs_on = event.output.contains(&format!("--- PASS: {name} ("));
+            let verdict = event.verdict().filter(|_| event.test == name);
+            worst = worst.max(verdict.or(runs_on.then_some(TestOutcome::Passed)));
+            printed += event.printed();
         }
         (worst, printed)
+    }
+
+    fn test(&self, bench: &mut Bench, case: &Case) -> Result<Vec<Verdict>> {
+        match environment(bench)? {
+            go if go.subtests => subtests::run(bench, case, go.series >= FRAMED),
+            _ => Ok(vec![bench.test(self, case)?.0]),
+        }
     }
 
     fn test_cmd(&self, files: &[String]) -> String {
@@ -122,6 +112,30 @@ impl Compiled for GoTest {
         let words = ["go", "test", "-json", "-vet=off"].into_iter();
         shlex::try_join(words.chain(packages.iter().map(String::as_str))).unwrap_or_default()
     }
+}
+
+fn environment<'a>(bench: &Bench<'a>) -> Result<&'a Go> {
+    match &bench.session.environment.ecosystem {
+        Ecosystem::Go(go) => Ok(go),
+        _ => bail!("Go's tests need a Go environment"),
+    }
+}
+
+/// Go refuses a module that its `go.work` does not list, and all if that lists one which is missing.
+fn enter_workspace(bench: &mut Bench, go: &Go, folder: &str, compiler: &mut Command) -> Result<()> {
+    let Some(workspace) = go.workspace_of(folder) else {
+        if go.workspace_around(folder).is_some() {
+            compiler.set("GOWORK", "off");
+        }
+        return Ok(());
+    };
+    for (spelt, member) in go.members(workspace) {
+        if in_tree(bench.session.tree, &in_folder(&member, "go.mod")).is_none() {
+            let args = ["go", "work", "edit", &format!("-dropuse={spelt}")];
+            bench.prepare(&command_in(compiler, workspace, &args))?;
+        }
+    }
+    Ok(())
 }
 
 /// Compiles a package's tests, and leaves in `files` those that are in the program. A test file
@@ -174,19 +188,6 @@ fn test_names(source: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn import_path(go: &Go, folder: &str) -> String {
-    let within = format!("{folder}/");
-    let named = folders(&within).rev().chain([""]).find_map(|root| {
-        let manifest = go.files.get(Path::new(root).join("go.mod").to_str()?)?;
-        Some(format!(
-            "{}/{}",
-            directive(manifest, "module")?,
-            folder[root.len()..].trim_matches('/')
-        ))
-    });
-    named.as_deref().unwrap_or(folder).trim_end_matches('/').to_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -201,6 +202,7 @@ mod tests {
 {"Action":"pass"}"#;
         crate::engine::fuzz::run(&[output], |text| {
             GoTest.read("TestA", text);
+            super::super::events::started("TestA", &Event::all(text, true));
             assert_ne!(GoTest.read("TestZ", text).0, Some(TestOutcome::Passed));
         });
     }

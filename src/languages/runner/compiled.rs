@@ -22,9 +22,21 @@ pub trait Compiled: Sync {
     /// What the test called `name` reported of itself, if anything, and what it printed.
     fn read(&self, name: &str, output: &str) -> (Option<TestOutcome>, String);
 
+    /// Runs a case, which may be several tests.
+    fn test(&self, bench: &mut Bench, case: &Case) -> Result<Vec<Verdict>> {
+        Ok(vec![bench.test(self, case)?.0])
+    }
+
     fn test_cmd(&self, files: &[String]) -> String;
 }
 
+pub struct Verdict {
+    pub name: String,
+    pub outcome: TestOutcome,
+    pub message: String,
+}
+
+#[derive(Clone)]
 pub struct Case {
     pub class: String,
     pub name: String,
@@ -90,11 +102,16 @@ impl Bench<'_> {
         )?)
     }
 
-    fn test(&mut self, runner: &impl Compiled, case: &Case) -> Result<(TestOutcome, String)> {
+    /// Runs a case once. Gives how its process went, and all its output.
+    pub fn test(
+        &mut self,
+        runner: &(impl Compiled + ?Sized),
+        case: &Case,
+    ) -> Result<(Verdict, String)> {
         let (exit, output) = self.run(&case.command, self.session.test_timeout)?;
         let (reported, printed) = runner.read(&case.name, &output);
         self.show(&format!("== {}: {exit}", case.name), &printed)?;
-        Ok(match (exit, reported) {
+        let (outcome, message) = match (exit, reported) {
             (Exit::TimedOut, _) if Instant::now() >= self.deadline => {
                 self.stop(StateStatus::TimedOut, exit.to_string());
                 (TestOutcome::NotRun, String::new())
@@ -104,7 +121,8 @@ impl Bench<'_> {
             (Exit::Code(0), Some(outcome)) => (outcome, tidy(&printed)),
             (Exit::Code(_), Some(_)) => (TestOutcome::Failed, tidy(&printed)),
             _ => (TestOutcome::Died, tidy(&format!("{exit}: {printed}"))),
-        })
+        };
+        Ok((Verdict { name: case.name.clone(), outcome, message }, output))
     }
 }
 
@@ -116,12 +134,18 @@ impl<T: Compiled> Runner for OneByOne<T> {
         let mut bench = Bench { session, base, log, deadline, report: Report::default() };
         for case in self.0.collect(&mut bench)? {
             let goes_on = bench.report.state_status == StateStatus::Ran && !session.collect_only;
-            let (outcome, message) = match goes_on {
-                true => bench.test(&self.0, &case)?,
-                false => (TestOutcome::NotRun, String::new()),
+            let verdicts = match goes_on {
+                true => self.0.test(&mut bench, &case)?,
+                false => vec![Verdict {
+                    name: case.name,
+                    outcome: TestOutcome::NotRun,
+                    message: String::new(),
+                }],
             };
-            let test_id = format!("{}::{}", case.class, case.name);
-            bench.report.tests.push(TestResult { test_id, file: case.file, outcome, message });
+            for Verdict { name, outcome, message } in verdicts {
+                let (test_id, file) = (format!("{}::{name}", case.class), case.file.clone());
+                bench.report.tests.push(TestResult { test_id, file, outcome, message });
+            }
         }
         bench.report.sort();
         Ok(bench.report)
@@ -141,7 +165,7 @@ pub fn command_in(base: &Command, folder: &str, args: &[&str]) -> Command {
 }
 
 /// Cuts a message short, and leaves out what differs between two runs of one failure.
-fn tidy(message: &str) -> String {
+pub fn tidy(message: &str) -> String {
     static VARYING: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         let pattern = r"(?s)\ngoroutine \d+ .*|\b0x[0-9a-f]{6,}| \([\d.]+s?\)";
         regex::Regex::new(pattern).expect("the pattern is valid")

@@ -13,15 +13,15 @@ use super::TOOL;
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
-use crate::git::paths::{file_name, parent};
+use crate::git::paths::{file_name, folders, in_folder, normal, parent};
 use crate::languages::environment::Locked;
-use crate::languages::environment::download::{Attempt, Downloader, is_inner_path};
+use crate::languages::environment::download::{Attempt, Downloader, is_inner_path, script_in};
 use crate::languages::environment::search::Search;
 use crate::languages::environment::toolchain::Toolchain;
 use crate::languages::environment::{Environment, Inferred, Installed, Request};
 use crate::languages::{Ecosystem, layout};
 use crate::sandbox::files::{
-    Scratch, is_folder, lock, open_regular, read_text, remove, scratch, write_within,
+    Scratch, folder_within, is_folder, lock, read_within, remove, scratch, write_within,
 };
 use crate::sandbox::{Command, Sandbox};
 
@@ -30,7 +30,7 @@ const VENDORED: &str = "/opt/foresight/crates";
 const TARGET: &str = "/opt/foresight/target";
 const MANIFEST: &str = "Cargo.toml";
 const LOCK: &str = "Cargo.lock";
-const SETTINGS: [&str; 2] = [".cargo/config.toml", ".cargo/config"];
+const SETTINGS: [&str; 2] = ["config.toml", "config"];
 
 /// The path is relative to the folder above Cargo's home.
 const USE_VENDORED: &str =
@@ -48,6 +48,12 @@ pub struct Cargo {
     /// The manifests and Cargo's settings. All states get these, so a patch cannot swap a target.
     files: BTreeMap<String, String>,
     pub lock: String,
+    /// The workspace's folder.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub root: String,
+    /// Whether tests within source files are restored and run. Not so in older environments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inline_tests: bool,
 }
 
 /// Where the versions of the crates come from.
@@ -59,20 +65,21 @@ enum Versions {
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
-    if !search.commit.has(MANIFEST) {
-        search.tried.push(format!("there is no {MANIFEST} at the root"));
+    let Some(root) = workspace_root(request, &search.commit) else {
+        search.tried.push(format!("there is no {MANIFEST} in a folder around the tests"));
         return Ok(search.finish());
-    }
+    };
+    let lock_file = in_folder(&root, LOCK);
     // Old code compiles with a new Rust, and only a new Cargo can resolve as of a day.
     let installed = || Some(TOOL.installed(request.context).first()?.series);
     let series = search.chosen_series(&TOOL)?.or_else(|| installed().filter(|s| *s >= OLDEST));
     let series = series.unwrap_or_else(|| series_on(search.commit.date()).max(OLDEST));
     let toolchain = TOOL.require(series, request.context)?;
 
-    let has_lock = search.commit.has(LOCK) && search.custom.as_of.is_none();
+    let has_lock = search.commit.has(&lock_file) && search.custom.as_of.is_none();
     let day = search.custom.as_of.unwrap_or(search.commit.date());
     let recipes = has_lock.then_some(Versions::Locked).into_iter();
-    let files = cargo_files(&search.commit);
+    let files = cargo_files(&search.commit, &root);
     for versions in recipes.chain([Versions::AsOf(day), Versions::Newest]) {
         let (name, script) = match versions {
             Versions::Locked => ("the lock file".to_owned(), "cargo fetch".to_owned()),
@@ -87,10 +94,11 @@ pub fn infer(request: &Request) -> Result<Inferred> {
                 ("today's crates".to_owned(), "cargo generate-lockfile && cargo fetch".to_owned())
             }
         };
-        let lock = matches!(versions, Versions::Locked).then(|| search.commit.read(LOCK));
-        let cargo = Cargo { series, files: files.clone(), lock: lock.unwrap_or_default() };
+        let lock = matches!(versions, Versions::Locked).then(|| search.commit.read(&lock_file));
+        let (files, lock, root) = (files.clone(), lock.unwrap_or_default(), root.clone());
+        let cargo = Cargo { series, files, lock, root, inline_tests: true };
         let tree = cargo.skeleton(&search.downloader)?;
-        let locked = fetch(&script, tree.path(), &toolchain, &search.downloader)?;
+        let locked = fetch(&script, tree.path(), &cargo.root, &toolchain, &search.downloader)?;
         let installed = locked.map(|lock| Ecosystem::Cargo(Cargo { lock, ..cargo }));
         let is_test = |path: &str| path.ends_with(".rs") && file_name(parent(path)) == "tests";
         search.attempt(format!("{toolchain}, {name}"), installed, None, is_test)?;
@@ -108,14 +116,41 @@ fn series_on(day: NaiveDate) -> u32 {
     OLDEST + u32::try_from(since.num_weeks() / 6).unwrap_or_default()
 }
 
-fn cargo_files(commit: &Commit) -> BTreeMap<String, String> {
-    let mut paths: Vec<&str> = commit.paths().filter(|path| is_cargo_file(path)).collect();
-    paths.sort_by_key(|path| path.matches('/').count());
+/// The folder of the workspace that the tests' crate is in, or of the crate if it stands alone.
+fn workspace_root(request: &Request, commit: &Commit) -> Option<String> {
+    let around = request.projects(commit, |folder| commit.has(&in_folder(folder, MANIFEST)));
+    let own = around.first()?;
+    let is_its_workspace = |folder: &&String| {
+        let manifest = commit.read(&in_folder(folder, MANIFEST)).parse::<toml::Table>();
+        manifest.unwrap_or_default().get("workspace").is_some_and(|workspace| {
+            let excluded = workspace.get("exclude").and_then(toml::Value::as_array);
+            let excluded = excluded.into_iter().flatten().filter_map(toml::Value::as_str);
+            let mut excluded = excluded.filter_map(|path| normal(&in_folder(folder, path)));
+            !excluded.any(|path| Path::new(own).starts_with(path))
+        })
+    };
+    Some(around.iter().find(is_its_workspace).unwrap_or(own).clone())
+}
+
+/// The folders whose settings are in force in `root`.
+fn down_to(root: &str) -> impl Iterator<Item = &str> {
+    [""].into_iter().chain(folders(root)).chain(Some(root).filter(|root| !root.is_empty()))
+}
+
+/// Manifests outside `root` are among them, since a path dependency may lead there.
+fn cargo_files(commit: &Commit, root: &str) -> BTreeMap<String, String> {
+    let is_in_force = |path: &&str| {
+        file_name(path) == MANIFEST || down_to(root).any(|folder| folder == parent(parent(path)))
+    };
+    let mut paths: Vec<&str> =
+        commit.paths().filter(|path| is_cargo_file(path)).filter(is_in_force).collect();
+    paths.sort_by_key(|path| (!Path::new(path).starts_with(root), path.matches('/').count()));
     paths.into_iter().take(MAX_MANIFESTS).map(|path| (path.into(), commit.read(path))).collect()
 }
 
 fn is_cargo_file(path: &str) -> bool {
-    is_inner_path(path) && file_name(path) == MANIFEST || SETTINGS.contains(&path)
+    let is_settings = file_name(parent(path)) == ".cargo" && SETTINGS.contains(&file_name(path));
+    is_inner_path(path) && (file_name(path) == MANIFEST || is_settings)
 }
 
 /// A manifest less some tables and some keys of its package: Cargo refuses one that names a
@@ -134,12 +169,13 @@ fn without(manifest: &str, tables: &[&str], keys: &[&str]) -> String {
 fn fetch(
     script: &str,
     tree: &Path,
+    root: &str,
     toolchain: &Toolchain,
     downloader: &Downloader,
 ) -> Result<Attempt<String>> {
     let home = downloader.folder.join("cargo");
     fs::create_dir_all(&home)?;
-    let mut command = downloader.command(script, tree, toolchain);
+    let mut command = downloader.command(&script_in(root, script), tree, toolchain);
     command.writable(&home, HOME);
     command.set("CARGO_HOME", downloader.sandbox.inside(&home, HOME).display().to_string());
     command.set("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback");
@@ -149,13 +185,15 @@ fn fetch(
         command.set("CARGO_HTTP_CAINFO", bundle);
     }
     Ok(downloader.run(&command)?.and_then(|()| {
-        let lock = open_regular(&tree.join(LOCK));
-        lock.and_then(|file| read_text(file, 8 << 20)).ok_or("Cargo wrote no lock".into())
+        read_within(tree, &in_folder(root, LOCK)).ok_or("Cargo wrote no lock".into())
     }))
 }
 
 impl Locked for Cargo {
     fn check(&self) -> Result<(), String> {
+        if !self.root.is_empty() && !self.files.contains_key(&in_folder(&self.root, MANIFEST)) {
+            return Err(format!("`{}` is no workspace of Cargo's", self.root));
+        }
         match self.files.keys().find(|path| !is_cargo_file(path)) {
             Some(path) => Err(format!("`{path}` is not one of Cargo's files")),
             None => Ok(()),
@@ -194,15 +232,18 @@ impl Locked for Cargo {
 
     fn install_cmd(&self) -> String {
         let lock = shlex::try_quote(&self.lock).unwrap_or_default();
-        format!("printf %s {lock} > {LOCK} && cargo fetch")
+        script_in(&self.root, &format!("printf %s {lock} > {LOCK} && cargo fetch"))
     }
 }
 
 impl Cargo {
     /// Gives a state's tree the environment's manifests and settings.
     pub fn impose(&self, tree: &Path) -> Result<()> {
-        remove(&tree.join(".cargo"));
-        fs::create_dir(tree.join(".cargo"))?;
+        for folder in down_to(&self.root).filter_map(|folder| folder_within(tree, folder.as_ref()))
+        {
+            remove(&folder.join(".cargo"));
+            fs::create_dir(folder.join(".cargo"))?;
+        }
         for (path, text) in self.files.iter().filter(|(path, _)| !layout::is_test_side(path)) {
             write_within(tree, path, &without(text, &["example", "bench"], &[]))?;
         }
@@ -221,7 +262,7 @@ impl Cargo {
             fs::write(tree.path().join(path), text)?;
         }
         if !self.lock.is_empty() {
-            fs::write(tree.path().join(LOCK), &self.lock)?;
+            fs::write(tree.path().join(&self.root).join(LOCK), &self.lock)?;
         }
         Ok(tree)
     }
@@ -240,11 +281,12 @@ pub(super) struct Crates<'a> {
 impl Crates<'_> {
     fn vendor(&self, downloader: &Downloader) -> Result<()> {
         let tree = self.cargo.skeleton(downloader)?;
-        let partial = tree.path().join(".foresight");
+        let root = &self.cargo.root;
+        let partial = tree.path().join(root).join(".foresight");
         fs::create_dir_all(partial.join("vendor"))?;
         fs::create_dir_all(partial.join("home"))?;
         fs::write(partial.join("home/config.toml"), USE_VENDORED)?;
-        fetch("cargo vendor .foresight/vendor", tree.path(), &self.toolchain, downloader)?
+        fetch("cargo vendor .foresight/vendor", tree.path(), root, &self.toolchain, downloader)?
             .map_err(|why| anyhow!("the locked crates could not be downloaded: {why}"))?;
         // Cargo removes the folder if there is nothing to put in it.
         fs::create_dir_all(partial.join("vendor"))?;
@@ -262,7 +304,8 @@ impl Crates<'_> {
         remove(&partial);
         fs::create_dir_all(&partial)?;
         let run = |script: &str| {
-            let mut command = downloader.command(script, tree.path(), &self.toolchain);
+            let script = script_in(&self.cargo.root, script);
+            let mut command = downloader.command(&script, tree.path(), &self.toolchain);
             command.env.extend(environment.variables.clone());
             self.configure(downloader.sandbox, &partial, &mut command);
             downloader.run_offline(&command)
@@ -308,7 +351,7 @@ impl Installed for Crates<'_> {
         scratch: &Path,
         command: &mut Command,
     ) -> Result<()> {
-        write_within(tree, LOCK, &self.cargo.lock)?;
+        write_within(tree, &in_folder(&self.cargo.root, LOCK), &self.cargo.lock)?;
         // Compiling runs build scripts, which a patch can edit, so states share nothing writable.
         let target = scratch.join("target");
         remove(&target);

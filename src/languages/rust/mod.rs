@@ -1,7 +1,9 @@
 //! Rust, with Cargo.
 
 mod crates;
+pub mod inline;
 mod runner;
+mod set_aside;
 
 use std::sync::OnceLock;
 
@@ -75,7 +77,9 @@ impl Language for RustLanguage {
     }
 
     fn holds_tests(&self, path: &str, text: &str) -> bool {
-        file_name(parent(path)) == "tests" || text.contains("test]")
+        file_name(parent(path)) == "tests"
+            || file_name(path) == "tests.rs"
+            || text.contains("test]")
     }
 
     fn runners(&self) -> &'static [(&'static str, &'static dyn Runner)] {

@@ -62,6 +62,10 @@ impl Source {
         self.text.get(node.byte_range()).unwrap_or_default()
     }
 
+    pub fn root(&self) -> Node<'_> {
+        self.tree.root_node()
+    }
+
     /// Every node, parents first.
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         descendants(self.tree.root_node())

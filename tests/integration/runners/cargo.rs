@@ -1,5 +1,7 @@
 //! Rust's tests.
 
+use serde_json::json;
+
 use super::{assert_chain, assert_outcomes, bed};
 use crate::support::assert_contains;
 
@@ -75,4 +77,77 @@ fn cargo_keeps_outcomes_apart_in_a_workspace_whose_manifests_no_patch_can_change
     ];
     assert_outcomes(&bed, &runs[0], &expected, &chosen[2..]);
     assert_contains(&runs[0].to_string(), &["the reason", "unresolved import"]);
+}
+
+/// Of PR2's tests one needs the fix's helper, and one what only the human's code imports.
+#[test]
+fn cargo_mines_and_grades_inline_tests_of_a_crate_in_a_subfolder() {
+    let file = |code: &str, tests: &[&str]| {
+        let test = |body: &&str| format!("\n    #[test]\n    fn {body}\n");
+        let tests: String = tests.iter().map(test).collect();
+        format!("{code}\n#[cfg(test)]\nmod tests {{\n    use super::*;\n{tests}}}\n")
+    };
+    let sign = |negative: &str| {
+        format!("pub fn sign(number: i32) -> i32 {{\n    if {negative} {{ -1 }} else {{ 1 }}\n}}\n")
+    };
+    let tests = [
+        "positive() { assert_eq!(sign(2), 1) }",
+        "negative() { assert_eq!(sign(-2), -1) }",
+        "zero() { assert_eq!(sign(0).cmp(&1), Ordering::Equal) }",
+        "helper() { assert!(is_below(-1)) }",
+    ];
+    let helper = "\nfn is_below(number: i32) -> bool {\n    number.cmp(&0) == Ordering::Less\n}\n";
+    let fixed = format!("use std::cmp::Ordering;\n\n{}{helper}", sign("is_below(number)"));
+    let bed = bed("cargo");
+    bed.repo.write("libs/sign/Cargo.toml", PACKAGE);
+    bed.repo.write("libs/sign/src/lib.rs", "pub mod signs;\n#[test]\nfn is_not_chosen() {}\n");
+    for (subject, text) in [
+        ("Start", file(&sign("false"), &tests[..1])),
+        ("Give a negative number the sign minus one (#1)", file(&sign("number <= 0"), &tests[..2])),
+        ("Fix the sign of zero (#2)", file(&fixed, &tests)),
+    ] {
+        bed.repo.commit(subject, &[("libs/sign/src/signs.rs", &text)]);
+    }
+    let repo = bed.repo.named("synthetic/sign");
+    bed.workspace.ok([
+        "run",
+        "--repo",
+        &repo,
+        "--set=params.repeats=0",
+        "--set=params.locate_causes=false",
+    ]);
+    let id = |name: &str| [format!("libs/sign/src/lib.rs::signs::tests::{name}")];
+    let found = bed.workspace.sql(
+        "SELECT PASS_TO_PASS, FAIL_TO_PASS, ANTICIPATION_FAIL_TO_PASS, \
+         strpos(patch, 'assert') + strpos(test_patch, 'number') + strpos(problem_statement, 'fn negative') AS strays \
+         FROM instances WHERE instance_id = 'sign__1-2'",
+    );
+    let expected = json!({
+        "PASS_TO_PASS": id("positive"),
+        "FAIL_TO_PASS": id("negative"),
+        "ANTICIPATION_FAIL_TO_PASS": id("zero"),
+        "strays": 0,
+    });
+    assert_eq!(found, [expected], "{}", bed.workspace.ok(["show", "sign__1-2"]).stdout);
+    let counts = "SELECT n_source_files, n_test_files, lines_added FROM changes WHERE pr = 1";
+    let expected = json!({ "n_source_files": 1, "n_test_files": 1, "lines_added": 1 });
+    assert_eq!(bed.workspace.sql(counts), [expected]);
+    bed.workspace.assert_graders_agree("sign__1-2");
+}
+
+#[test]
+fn cargo_restores_inline_tests_and_sets_aside_those_that_do_not_compile() {
+    let bed = bed("cargo");
+    let lib = "pub fn one() -> i32 { 2 }\nfn gone() {}\n#[cfg(test)]\nmod checks;\n\
+               #[test]\nfn is_one() { assert_eq!(one(), 1) }\n";
+    let checks = "use crate::{gone, one};\n#[test]\nfn calls() { gone() }\n\
+                  #[test]\nfn stays() { one(); }\n#[test]\nfn types() { assert_eq!(one(), \"\") }\n";
+    let files = [("Cargo.toml", PACKAGE), ("src/lib.rs", lib), ("src/checks.rs", checks)];
+    let sha = bed.repo.commit("Start", &files);
+    let patch = "--- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -1,6 +1,3 @@\n pub fn one() -> i32 { 2 }\n-fn gone() {}\n\
+                 -#[cfg(test)]\n-mod checks;\n #[test]\n-fn is_one() { assert_eq!(one(), 1) }\n+fn is_one() {}\n\
+                 --- a/src/checks.rs\n+++ b/src/checks.rs\n@@ -2,3 +2,3 @@\n #[test]\n-fn calls() { gone() }\n+fn calls() {}\n #[test]\n";
+    let runs = bed.run(&[(&sha, &["src/checks.rs", "src/lib.rs"], Some(patch))], "", "");
+    let expected = [("checks::stays", "passed"), ("is_one", "failed")];
+    assert_outcomes(&bed, &runs[0], &expected, &["src/checks.rs"]);
 }

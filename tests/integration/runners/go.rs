@@ -1,6 +1,9 @@
 //! Go's tests.
 
+use serde_json::json;
+
 use super::{assert_chain, assert_outcomes, bed};
+use crate::support::bed::outcomes;
 
 const GO_MOD: (&str, &str) = ("go.mod", "module example.invalid/sign\n\ngo 1.18\n");
 
@@ -85,8 +88,160 @@ fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
         ("TestPanics", "died"),
         ("TestQuits", "died"),
         ("TestSkips", "skipped"),
-        ("TestSubtest", "failed"),
+        ("TestSubtest/inner", "failed"),
         ("TestWorks", "passed"),
     ];
     assert_outcomes(&bed, &runs[0], &expected, &["broken_test.go"]);
+}
+
+#[test]
+fn go_gives_each_row_of_a_table_an_id_in_a_module_in_a_subfolder() {
+    let rows = ["{\"positive\", 2, 1},\n", "{\"below zero\", -2, -1},\n", "{\"zero\", 0, 1},\n"];
+    let table = |count: usize| {
+        format!(
+            "package sign\n\nimport \"testing\"\n\nfunc TestSign(t *testing.T) {{\n\
+             for _, row := range []struct {{ name string; n, sign int }}{{\n{}}} {{\n\
+             t.Run(row.name, func(t *testing.T) {{ if Sign(row.n) != row.sign {{ t.Fatal(\"wrong\") }} }})\n}}\n}}\n",
+            rows[..count].concat()
+        )
+    };
+    let bed = bed("go");
+    bed.repo.write("libs/sign/go.mod", GO_MOD.1);
+    bed.repo.write(
+        "go.mod",
+        "module example.invalid/other\n\ngo 1.99\n\nrequire example.invalid/gone v1.0.0\n",
+    );
+    let versions = [("false", 1), ("n <= 0", 2), ("n < 0", 3)].map(|(negative, count)| {
+        (go_source(&format!("\tif {negative} {{\n\t\treturn -1\n\t}}\n")), table(count))
+    });
+    let commits = versions.each_ref().map(|(source, tests)| {
+        [("libs/sign/sign.go", &**source), ("libs/sign/sign_test.go", &**tests)]
+    });
+    let ids = ["positive", "below_zero", "zero"]
+        .map(|row| format!("example.invalid/sign::TestSign/{row}"));
+    assert_chain(&bed, commits.each_ref().map(|c| &c[..]), ids.each_ref().map(String::as_str));
+}
+
+const SUBTESTS: &str = r#"package sign
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+)
+
+func passes(t *testing.T) {}
+func fails(t *testing.T)  { t.Error("wrong") }
+
+func TestStops(t *testing.T) {
+	t.Run("first", passes)
+	t.Run("a (b)/c", func(t *testing.T) { panic("the reason") })
+	t.Run("group", func(t *testing.T) {
+		t.Run("exits", func(t *testing.T) { os.Exit(3) })
+		t.Run("skips", func(t *testing.T) { t.Skip() })
+	})
+	t.Run("hangs", func(t *testing.T) { time.Sleep(time.Hour) })
+	t.Run("last", passes)
+}
+func TestParallel(t *testing.T) {
+	t.Run("exits", func(t *testing.T) { t.Parallel(); time.Sleep(time.Second / 10); os.Exit(3) })
+	t.Run("slow", func(t *testing.T) { t.Parallel(); time.Sleep(time.Second / 3) })
+}
+func TestFailsAlone(t *testing.T) { t.Run("fine", passes); t.Fail() }
+func TestFailsToo(t *testing.T)   { t.Run("bad", fails); t.Run("fine", passes); t.Error("own") }
+func TestLogs(t *testing.T)       { t.Log("note"); t.Run("bad", fails); t.Run("fine", passes) }
+func TestNames(t *testing.T) {
+	t.Run("twice", passes)
+	t.Run("twice", fails)
+	t.Run("", passes)
+	t.Run("path", passes)
+	t.Run("path/below", fails)
+	t.Run(fmt.Sprint("row ", 7), passes)
+	t.Run(fmt.Sprint("at ", time.Now().UnixNano()), passes)
+}
+func TestVaries(t *testing.T) {
+	before, _ := os.ReadFile("count")
+	os.WriteFile("count", append(before, 0), 0o600)
+	t.Run(fmt.Sprint("run ", len(before)), passes)
+}
+"#;
+
+#[test]
+fn go_counts_no_subtest_twice_and_leaves_none_unrun() {
+    let bed = bed("go");
+    let sha = bed.repo.commit("Start", &[GO_MOD, ("a_test.go", SUBTESTS)]);
+    let runs = bed.run(&[(&sha, &["a_test.go"], None)], "", "test_timeout = 4");
+    let expected = [
+        ("TestFailsAlone/fine", "error"),
+        ("TestFailsToo/bad", "failed"),
+        ("TestFailsToo/fine", "error"),
+        ("TestLogs/bad", "failed"),
+        ("TestLogs/fine", "passed"),
+        ("TestNames/#00", "passed"),
+        ("TestNames/*", "passed"),
+        ("TestNames/path", "passed"),
+        ("TestNames/path/below", "failed"),
+        ("TestNames/row_7", "passed"),
+        ("TestNames/twice", "failed"),
+        ("TestParallel/exits", "died"),
+        ("TestParallel/slow", "passed"),
+        ("TestStops/a_(b)/c", "died"),
+        ("TestStops/first", "passed"),
+        ("TestStops/group/exits", "died"),
+        ("TestStops/group/skips", "skipped"),
+        ("TestStops/hangs", "timed_out"),
+        ("TestStops/last", "passed"),
+        ("TestVaries/*", "passed"),
+    ];
+    assert_outcomes(&bed, &runs[0], &expected, &[]);
+    let panicked = &runs[0]["tests"][13]["message"];
+    assert!(panicked.as_str().unwrap().contains("panic: the reason"), "{panicked}");
+}
+
+#[test]
+fn go_keeps_the_ids_of_an_environment_from_before_subtests() {
+    let bed = bed("go");
+    let test = "package sign\nimport \"testing\"\nfunc TestA(t *testing.T) { t.Run(\"a\", func(*testing.T) {}) }\n";
+    let sha = bed.repo.commit("Start", &[GO_MOD, ("a_test.go", test)]);
+    bed.write_pipeline(&[(&sha, &["a_test.go"], None)], "", "");
+    let older = r#"runner, replace(environment, ',"subtests":true', '') AS environment"#;
+    let pipeline = bed.workspace.read("bed.toml").replace("runner, environment", older);
+    bed.workspace.write("bed.toml", pipeline);
+    bed.workspace.ok(["run", "bed.toml"]);
+    assert_outcomes(&bed, &bed.workspace.sql("SELECT * FROM runs")[0], &[("TestA", "passed")], &[]);
+}
+
+#[test]
+fn go_tests_a_workspace_with_c_code_and_a_module_from_the_proxy() {
+    let bed = bed("go");
+    let module = |name: &str| format!("module example.invalid/{name}\n\ngo 1.18\n");
+    let app = "package app\n\nimport (\n\t\"testing\"\n\t\"example.invalid/native\"\n)\n\n\
+               func TestOne(t *testing.T) { if native.One() != 1 { t.Fail() } }\n";
+    let native = "package native\n\n// #include \"../include/one.h\"\n// static int one(void) { return ONE; }\nimport \"C\"\n\
+                  import _ \"github.com/pkg/errors\"\n\nfunc One() int { return int(C.one()) }\n";
+    let files = [
+        ("go.work", "go 1.18\n\nuse (\n\t./app // the product\n\t./native\n)\n"),
+        ("app/go.mod", &module("app")),
+        ("app/app_test.go", app),
+        ("native/go.mod", &(module("native") + "\nrequire github.com/pkg/errors v0.9.1\n")),
+        ("native/native.go", native),
+        ("include/one.h", "#define ONE 1\n"),
+        ("apart/go.mod", &module("apart")),
+        (
+            "apart/a_test.go",
+            "package apart\n\nimport \"testing\"\n\nfunc TestApart(t *testing.T) {}\n",
+        ),
+    ];
+    let sha = bed.repo.commit("Start", &files);
+    let header =
+        "--- a/include/one.h\n+++ b/include/one.h\n@@ -1 +1 @@\n-#define ONE 1\n+#define ONE 2\n";
+    let tests = ["apart/a_test.go", "app/app_test.go"];
+    let runs = bed.run(&[(&sha, &tests, None), (&sha, &tests, Some(header))], "", "");
+    for (run, outcome) in runs.iter().zip(["passed", "failed"]) {
+        let expected = json!({
+            "example.invalid/apart::TestApart": "passed", "example.invalid/app::TestOne": outcome,
+        });
+        assert_eq!(json!(outcomes(run)), expected, "{}", bed.log(run));
+    }
 }

@@ -45,10 +45,14 @@ pub struct Clue {
 }
 
 pub fn probes(alignment: &Alignment, is_test: impl Fn(usize) -> bool) -> Vec<Probe> {
-    let all = alignment.regions.iter().flat_map(|region| probe_region(alignment, region));
-    let (mut tests, source): (Vec<_>, Vec<_>) = all.partition(|probe| is_test(probe.file));
-    tests.iter_mut().for_each(|probe| probe.bearing = Bearing::Test);
-    let (changed, others) = source.into_iter().partition(|p| p.bearing == Bearing::Changed);
+    let (mut tests, mut source) = (Vec::new(), Vec::new());
+    for aligned in &alignment.regions {
+        let is_of_tests = is_test(aligned.file) || aligned.region.is_of_tests();
+        let side = if is_of_tests { &mut tests } else { &mut source };
+        side.extend(probe_region(alignment, aligned));
+    }
+    tests.iter_mut().for_each(|probe: &mut Probe| probe.bearing = Bearing::Test);
+    let (changed, others) = source.into_iter().partition(|p: &Probe| p.bearing == Bearing::Changed);
     [(changed, MAX_PROBES), (others, MAX_PROBES / 2), (tests, MAX_PROBES / 8)]
         .into_iter()
         .flat_map(|(probes, most): (Vec<Probe>, usize)| {

@@ -56,6 +56,19 @@ impl FileDiff {
         Self { new_len: new.len(), kept, regions }
     }
 
+    /// Marks the lines of the tests within a source file.
+    pub fn mark_inline_tests(&mut self, path: &str, old: &Text, new: &Text) {
+        let (removed, added): (Vec<_>, Vec<_>) =
+            self.regions.iter_mut().map(|one| (&mut one.removed, &mut one.added)).unzip();
+        for (text, lines) in [(old, removed), (new, added)] {
+            let lines: Vec<&mut Line> = lines.into_iter().flatten().collect();
+            let tests = text.inline_tests(path, lines.last().map(|line| line.number));
+            for line in lines {
+                line.is_test = tests.iter().any(|test| test.contains(&line.number));
+            }
+        }
+    }
+
     /// Where a line of the old version is in the new one, if it was kept.
     pub fn kept_as(&self, old: u32) -> Option<u32> {
         let run = self.kept.get(self.kept.partition_point(|run| run.old + run.len <= old))?;
@@ -64,6 +77,12 @@ impl FileDiff {
 }
 
 impl Region {
+    /// Whether it changes inline tests and nothing else.
+    pub fn is_of_tests(&self) -> bool {
+        let mut lines = self.removed.iter().chain(&self.added).filter(|line| line.letters > 0);
+        lines.next().is_some_and(|first| first.is_test) && lines.all(|line| line.is_test)
+    }
+
     fn new(old: &Text, new: &Text, Hunk { before, after }: Hunk) -> Self {
         let lines = |text: &Text, range: Range<u32>| range.filter_map(|n| text.line(n)).collect();
         let logic = |n: u32| Some((n, old.kind(n))).filter(|(_, kind)| kind.is_logic());

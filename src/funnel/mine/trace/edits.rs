@@ -12,6 +12,7 @@ use super::files::{self, Role};
 use super::lines::{Syntax, Text};
 use super::objects::{Difference, Id, Objects, Trees};
 use super::{Footprint, Readers};
+use crate::languages::inline;
 
 /// Versions of one file that a thread diffs in a row, reading each once.
 const VERSIONS_PER_TASK: usize = 64;
@@ -54,6 +55,10 @@ impl Edit {
         if let Content::Differs(diff) = &self.content { Some(diff) } else { None }
     }
 
+    fn is_mixed(&self) -> bool {
+        self.role == Role::Source && inline::is_possible_in(&self.path)
+    }
+
     fn compare(&mut self, blobs: &mut Blobs) -> Result<()> {
         let syntax = files::syntax(&self.path).unwrap_or(Syntax::Hash);
         let before = self.before.as_ref().map(|before| before.blob);
@@ -62,7 +67,13 @@ impl Edit {
             (Some(old), Some(new)) if self.role == Role::Changelog => {
                 Content::Entry(entry(old, new))
             }
-            (Some(old), Some(new)) => Content::Differs(FileDiff::new(old, new)),
+            (Some(old), Some(new)) => {
+                let mut diff = FileDiff::new(old, new);
+                if self.is_mixed() {
+                    diff.mark_inline_tests(&self.path, old, new);
+                }
+                Content::Differs(diff)
+            }
             _ => Content::Unreadable(
                 [before, self.blob].into_iter().flatten().filter(|&b| blobs.lacks(b)).collect(),
             ),
@@ -102,7 +113,12 @@ fn entry(old: &Text, new: &Text) -> String {
 }
 
 /// The files that a commit with this tree and these parents' trees changed.
-pub fn list(trees: &mut Trees, tree: Id, parents: &[Id]) -> Result<(Footprint, Vec<Edit>)> {
+pub fn list(
+    objects: &Objects,
+    trees: &mut Trees,
+    tree: Id,
+    parents: &[Id],
+) -> Result<(Footprint, Vec<Edit>)> {
     let mut footprint = Footprint::default();
     let mut edits = Vec::new();
     for Difference { path, old, new } in trees.compare(parents.first().copied(), tree)? {
@@ -119,6 +135,13 @@ pub fn list(trees: &mut Trees, tree: Id, parents: &[Id]) -> Result<(Footprint, V
         edits.retain(|edit| edit.role != Role::Changelog);
     }
     if parents.len() > 1 {
+        // A merge's own edits are not against its first parent, as its footprint is.
+        for edit in edits.iter().filter(|edit| edit.is_mixed()) {
+            let (path, before) = (edit.path.clone(), edit.before.clone());
+            let mut edit = Edit { path, before, content: Content::Pending, ..*edit };
+            edit.compare(&mut Blobs { objects, last: None })?;
+            edit.diff().inspect(|diff| footprint.count_inline_tests(&edit.path, diff));
+        }
         return Ok((footprint, against_every_parent(trees, tree, parents, edits)?));
     }
     let mut deleted: FxHashMap<Id, usize> = (edits.iter().enumerate())

@@ -7,6 +7,8 @@ use std::ops::Range;
 use memchr::memmem;
 use rustc_hash::FxBuildHasher;
 
+use crate::languages::inline;
+
 const MAX_BYTES: usize = 2 << 20;
 /// A file whose lines are longer than this on average is minified.
 const MAX_MEAN_LINE: usize = 400;
@@ -75,6 +77,8 @@ pub struct Line {
     /// How many letters and digits it has: how unlikely it is to recur by chance.
     pub letters: u32,
     pub tokens: Vec<Token>,
+    /// It is of a test within a source file.
+    pub is_test: bool,
 }
 
 /// One version of a file.
@@ -84,6 +88,7 @@ pub struct Text {
     starts: Vec<u32>,
     syntax: Syntax,
     docstrings: OnceCell<Vec<Range<usize>>>,
+    inline_tests: OnceCell<Vec<Range<u32>>>,
 }
 
 impl Text {
@@ -101,11 +106,23 @@ impl Text {
             starts.push(bytes.len() as u32);
         }
         let minified = bytes.len() > starts.len() * MAX_MEAN_LINE;
-        (!minified).then(|| Self { bytes, starts, syntax, docstrings: OnceCell::new() })
+        (!minified).then(|| Self {
+            bytes,
+            starts,
+            syntax,
+            docstrings: OnceCell::new(),
+            inline_tests: OnceCell::new(),
+        })
     }
 
     pub fn empty() -> Self {
-        Self { bytes: vec![], starts: vec![0], syntax: Syntax::Hash, docstrings: OnceCell::new() }
+        Self {
+            bytes: vec![],
+            starts: vec![0],
+            syntax: Syntax::Hash,
+            docstrings: OnceCell::new(),
+            inline_tests: OnceCell::new(),
+        }
     }
 
     pub fn len(&self) -> u32 {
@@ -193,6 +210,25 @@ impl Text {
         found
     }
 
+    /// The lines of its inline tests. It is not parsed for them if none can be as early as `last`.
+    pub fn inline_tests(&self, path: &str, last: Option<u32>) -> &[Range<u32>] {
+        let line = |at: usize| self.starts.partition_point(|&start| (start as usize) < at) as u32;
+        let Some((sign, last)) = last.and_then(|_| inline::first_sign(&self.bytes)).zip(last)
+        else {
+            return &[];
+        };
+        let Ok(text) = str::from_utf8(&self.bytes) else { return &[] };
+        let is_all_tests = inline::looks_all_tests(path, text);
+        if !is_all_tests && line(sign) > last + 1 {
+            return &[];
+        }
+        self.inline_tests.get_or_init(|| {
+            let whole = std::iter::once(0..text.len());
+            let all = if is_all_tests { whole.collect() } else { inline::test_bytes(text) };
+            all.into_iter().map(|bytes| line(bytes.start)..line(bytes.end)).collect()
+        })
+    }
+
     pub fn indent(&self, number: u32) -> u32 {
         self.raw(number).iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count() as u32
     }
@@ -209,7 +245,15 @@ impl Text {
         if let Some(first) = tokens.first_mut() {
             first.is_layout |= first.hash == u32::from(b')');
         }
-        Some(Line { number, kind, indent: self.indent(number), hash, letters, tokens })
+        Some(Line {
+            number,
+            kind,
+            indent: self.indent(number),
+            hash,
+            letters,
+            tokens,
+            is_test: false,
+        })
     }
 }
 

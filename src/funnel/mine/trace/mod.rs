@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::clues::{Bearing, Clue};
+use self::diff::FileDiff;
 use self::files::Role;
 pub use self::names::Names;
 pub use self::objects::{Id, parse_id};
@@ -28,7 +29,7 @@ use super::cache::Cache;
 use super::message::{Message, Style};
 
 /// Raise it when the same commits would give another index.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// Fewer new commits than one in this many are quicker to read again than to save.
 const WORTH_SAVING: usize = 500;
 
@@ -46,8 +47,7 @@ pub struct Footprint {
 
 impl Footprint {
     fn count(&mut self, path: &str, role: Role) {
-        use std::hash::BuildHasher;
-        let hash = rustc_hash::FxBuildHasher.hash_one(path) as u32;
+        let hash = hash_of(path);
         self.files.push(hash);
         match role {
             Role::Source => self.source_files.push(hash),
@@ -67,6 +67,27 @@ impl Footprint {
             }
         }
     }
+
+    /// Counts a source file among the tests if `diff` changes its inline ones, and only there if
+    /// it changes no code.
+    fn count_inline_tests(&mut self, path: &str, diff: &FileDiff) {
+        let all = || diff.regions.iter().flat_map(|one| one.removed.iter().chain(&one.added));
+        // A diff may take the bracket that closes a test for one of the code's.
+        let lines = || all().filter(|line| line.letters > 0);
+        if !lines().any(|line| line.is_test) {
+            return;
+        }
+        let hash = hash_of(path);
+        self.test_files.insert(self.test_files.partition_point(|other| *other < hash), hash);
+        if lines().all(|line| line.is_test) {
+            self.source_files.retain(|other| *other != hash);
+        }
+    }
+}
+
+fn hash_of(path: &str) -> u32 {
+    use std::hash::BuildHasher;
+    rustc_hash::FxBuildHasher.hash_one(path) as u32
 }
 
 /// A commit's place in the graph, and what groups it into a change.

@@ -9,6 +9,7 @@ use super::clues::{self, Bearing, Clue, Probe};
 use super::diff::Region;
 use super::edits::{self, Content, Edit};
 use super::files::{self, Role};
+use super::lines::Line;
 use super::objects::{Id, RawCommit, Trees};
 use super::provenance::{self, How, Run, VersionId};
 use super::{Commit, Index, Node, Readers};
@@ -92,7 +93,7 @@ impl Index {
                 let (mut trees, tree) = (Trees::new(readers.get()), |at| self.commit(at).tree);
                 let list = |&at: &u32| {
                     let parents: Vec<_> = self[at].parents.iter().copied().map(tree).collect();
-                    edits::list(&mut trees, tree(at), &parents)
+                    edits::list(readers.get(), &mut trees, tree(at), &parents)
                 };
                 commits.iter().map(list).collect()
             })
@@ -110,6 +111,10 @@ impl Index {
                     return Ok(Reading::default());
                 }
                 edits::pair_renames(readers.get(), edits)?;
+                for edit in edits.iter() {
+                    edit.diff()
+                        .inspect(|diff| commit.footprint.count_inline_tests(&edit.path, diff));
+                }
                 Ok(read_edits(commit, edits))
             })
             .collect::<Result<_>>()?;
@@ -215,10 +220,12 @@ fn read_edits(commit: &mut Commit, edits: &[Edit]) -> Reading {
     let diffs = edits.iter().enumerate().filter_map(|(at, edit)| Some((at, edit.diff()?)));
     let alignment = Alignment::new(diffs);
     let is_source = |file: usize| edits[file].role != Role::Test;
+    let is_code = |file: usize, line: &Line| is_source(file) && !line.is_test;
     let mut links = vec![Vec::new(); edits.len()];
     for new in &alignment.added {
         let is_carried = matches!(new.from, Some((_, How::Reformatted | How::Moved)));
-        commit.lines_added += u32::from(is_source(new.file) && new.line.letters > 0 && !is_carried);
+        commit.lines_added +=
+            u32::from(is_code(new.file, new.line) && new.line.letters > 0 && !is_carried);
         if let Some((from, how)) = new.from {
             let old = &alignment.removed[from];
             let (edit, old) = (old.file, old.line.number);
@@ -234,8 +241,8 @@ fn read_edits(commit: &mut Commit, edits: &[Edit]) -> Reading {
     }
     let removed = alignment.removed.iter().filter(|old| old.fate == Fate::Changed);
     commit.lines_removed =
-        removed.filter(|old| is_source(old.file) && old.line.letters > 0).count() as u32;
-    commit.names = (alignment.touched().filter(|&(file, _)| is_source(file)))
+        removed.filter(|old| is_code(old.file, old.line) && old.line.letters > 0).count() as u32;
+    commit.names = (alignment.touched().filter(|&(file, line)| is_code(file, line)))
         .flat_map(|(_, line)| line.tokens.iter().filter(|token| token.is_name))
         .map(|token| token.hash)
         .collect();

@@ -4,6 +4,7 @@ use anyhow::Result;
 use git2::Repository;
 use serde_json::{Map, Value};
 
+use super::mixed;
 use crate::git::files::{File, Files};
 use crate::git::paths;
 use crate::languages::is_conventional;
@@ -14,12 +15,12 @@ const PACKAGE_JSON_KEYS: &[&str] = &["scripts", "jest", "mocha", "vitest", "babe
 pub struct Guard<'a> {
     source: &'a Files,
     reference: &'a Files,
-    layout: Layout,
+    pub layout: Layout,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(source: &'a Files, reference: &'a Files) -> Self {
-        Self { source, reference, layout: Layout::of_both(source, reference) }
+    pub fn new(source: &'a Files, reference: &'a Files, layout: Layout) -> Self {
+        Self { source, reference, layout }
     }
 
     /// Whether `path` is the reference's to decide.
@@ -45,6 +46,8 @@ impl<'a> Guard<'a> {
         for path in files.differences(self.reference) {
             if self.protects(&path) {
                 files.set(&path, self.reference.get(&path));
+            } else if self.layout.is_mixed(&path) {
+                mixed::give_tests(repo, files, &path, self.reference.get(&path))?;
             } else if paths::file_name(&path) == "package.json" {
                 self.restore_package_json(repo, files, &path)?;
             }

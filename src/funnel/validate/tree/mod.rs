@@ -3,6 +3,7 @@
 mod cases;
 mod chosen;
 mod guard;
+pub mod mixed;
 mod overlay;
 mod split;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use self::transplant::merge_path;
 use crate::engine::pipeline::operator::Registry;
 use crate::git::files::Files;
 use crate::git::{Conflict, open, patch};
+use crate::languages::layout::Layout;
 use crate::model::report::StateStatus;
 use crate::model::state::TreeSpec;
 
@@ -76,7 +78,12 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
     let commit = |sha: &str| Files::of_commit(repo, sha);
     let source = commit(&spec.source_sha)?;
     let reference = spec.restore_sha.as_deref().map(commit).transpose()?;
-    let guard = Guard::new(&source, reference.as_ref().unwrap_or(&source));
+    let reference = reference.as_ref().unwrap_or(&source);
+    let layout = |one: &Files, other: &Files| match spec.by_path_alone {
+        true => Layout::of_both(one, other),
+        false => Layout::read(repo, one, other),
+    };
+    let guard = Guard::new(&source, reference, layout(&source, reference));
 
     let mut files = source.clone();
     let mut restored = Vec::new();
@@ -86,23 +93,33 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
             Err(error) => return unappliable(StateStatus::PatchDoesNotApply, error),
         }
     }
-    if let (Some(base), Some(head)) = (&spec.transplant_base_sha, &spec.transplant_head_sha)
-        && let Err(error) = transplant::apply(repo, &mut files, &commit(base)?, &commit(head)?)
-    {
-        return unappliable(StateStatus::TransplantDoesNotApply, error);
+    if let (Some(base), Some(head)) = (&spec.transplant_base_sha, &spec.transplant_head_sha) {
+        let (base, head) = (commit(base)?, commit(head)?);
+        if let Err(error) = transplant::apply(repo, &mut files, &base, &head, &layout(&base, &head))
+        {
+            return unappliable(StateStatus::TransplantDoesNotApply, error);
+        }
     }
     guard.restore(repo, &mut files)?;
 
-    if let Some(sha) = &spec.overlay_sha {
+    let overlaid = spec.overlay_sha.as_deref().map(commit).transpose()?;
+    if let Some(head) = &overlaid {
         match (spec.overlay_form.as_deref(), &spec.overlay_base_sha) {
-            (None | Some("files"), _) => overlay::whole_files(&mut files, &source, &commit(sha)?),
+            (None | Some("files"), _) => {
+                // By the source, so that a patch cannot move a folder to the other side.
+                overlay::whole_files(repo, &mut files, head, &layout(&source, head))?;
+            }
             (Some("hunks"), Some(base)) => {
-                overlay::hunks(repo, &mut files, &commit(base)?, &commit(sha)?)?;
+                let base = commit(base)?;
+                overlay::hunks(repo, &mut files, &base, head, &layout(&base, head))?;
             }
             (Some(form), _) => {
                 bail!("overlay_form is `{form}`; use `files`, or `hunks` with overlay_base_sha")
             }
         }
+    }
+    for path in spec.test_files.iter().filter(|path| guard.layout.is_mixed(path)) {
+        mixed::supply_imports(repo, &mut files, path, overlaid.as_ref().unwrap_or(reference))?;
     }
 
     cases::narrow(&mut files, &spec.test_files);

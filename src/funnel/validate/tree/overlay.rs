@@ -3,6 +3,7 @@
 use anyhow::Result;
 use git2::Repository;
 
+use super::mixed;
 use crate::git::files::Files;
 use crate::git::merge::{Merged, merge};
 use crate::git::paths;
@@ -10,18 +11,41 @@ use crate::languages::layout;
 use crate::languages::layout::Layout;
 
 /// Replaces the whole test side: no list of what the chosen tests need could be complete.
-/// The layout comes from `source`, so that a patch cannot move a folder to the other side.
-pub fn whole_files(files: &mut Files, source: &Files, overlay: &Files) {
-    let layout = Layout::of_both(source, overlay);
-    for path in files.differences(overlay).iter().filter(|path| layout.is_test_side(path)) {
-        files.set(path, overlay.get(path));
+pub fn whole_files(
+    repo: &Repository,
+    files: &mut Files,
+    overlay: &Files,
+    layout: &Layout,
+) -> Result<()> {
+    for path in files.differences(overlay) {
+        if layout.is_test_side(&path) {
+            files.set(&path, overlay.get(&path));
+        } else if layout.is_mixed(&path) {
+            mixed::give_tests(repo, files, &path, overlay.get(&path))?;
+        }
     }
+    Ok(())
 }
 
 /// Applies only what `base..head` did to the test side, leaving out what came before it.
-pub fn hunks(repo: &Repository, files: &mut Files, base: &Files, head: &Files) -> Result<()> {
-    let layout = Layout::of_both(base, head);
-    for path in base.differences(head).iter().filter(|path| layout.is_test_side(path)) {
+pub fn hunks(
+    repo: &Repository,
+    files: &mut Files,
+    base: &Files,
+    head: &Files,
+    layout: &Layout,
+) -> Result<()> {
+    let changed = base.differences(head);
+    for path in changed.iter().filter(|path| layout.is_mixed(path)) {
+        let (Some(ours), Some(theirs)) = (files.get(path), head.get(path)) else { continue };
+        // Amid the same code, the versions differ only in their tests.
+        let [before, ours] =
+            [base.get(path), Some(ours)].map(|tests| mixed::with_tests(repo, theirs, tests));
+        let (Merged::Clean(tests) | Merged::Conflicted(tests)) =
+            merge(repo, &before?, &ours?, theirs)?;
+        mixed::give_tests(repo, files, path, Some(&tests))?;
+    }
+    for path in changed.iter().filter(|path| layout.is_test_side(path)) {
         match (base.get(path), files.get(path), head.get(path)) {
             (Some(base), Some(ours), Some(theirs)) => {
                 let (Merged::Clean(file) | Merged::Conflicted(file)) =

@@ -6,13 +6,14 @@ use anyhow::Result;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
-use super::{cases, chosen};
+use super::{cases, chosen, mixed};
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Settings};
 use crate::engine::table::column::{self, Field};
 use crate::engine::table::{Row, from_row};
 use crate::git::files::Files;
 use crate::git::patch;
 use crate::languages::layout::Layout;
+use crate::languages::of_path;
 
 /// A change this large is a vendored drop or a rewrite, and no task.
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -106,7 +107,8 @@ pub fn split(
     settings: &SplitDiff,
 ) -> Result<Split> {
     let (base, head) = (Files::of_commit(repo, base_sha)?, Files::of_commit(repo, head_sha)?);
-    let layout = Layout::of_both(&base, &head);
+    let layout = Layout::read(repo, &base, &head);
+    let mut inline_tests = Vec::new();
     let (mut split, mut test_side) = (Split::default(), Vec::new());
     for path in base.differences(&head) {
         match patch::render(repo, &path, base.get(&path), head.get(&path))? {
@@ -114,6 +116,13 @@ pub fn split(
             Some(text) if layout.is_test_side(&path) => {
                 split.test_patch += &text;
                 test_side.push(path);
+            }
+            Some(text) if layout.is_mixed(&path) => {
+                let parted = mixed::part(repo, &path, base.get(&path), head.get(&path))?;
+                let [code, tests] = parted.patches.unwrap_or([text, String::new()]);
+                split.patch += &code;
+                split.test_patch += &tests;
+                inline_tests.extend(parted.changes_tests.then_some(path));
             }
             Some(text) => split.patch += &text,
         }
@@ -131,6 +140,16 @@ pub fn split(
         if settings.max_cases > 0 {
             split.test_files.extend(cases::choose(&head, &test_side, settings.max_cases));
         }
+    }
+    if split.test_files.is_empty() && inline_tests.is_empty() {
+        inline_tests = mixed::readers(repo, &head, &layout, &test_side)?;
+    }
+    if let Some(first) = inline_tests.first()
+        && let Some((rules, language)) = of_path(first)
+        && split.language.is_none_or(|chosen| chosen == language)
+    {
+        (split.language, split.runner) = (Some(language), rules.runner_of(repo, &head, first)?);
+        split.test_files.splice(0..0, inline_tests);
     }
     Ok(split)
 }

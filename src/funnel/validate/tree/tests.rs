@@ -1,5 +1,7 @@
 //! Trees built from small real repositories.
 
+mod inline;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;

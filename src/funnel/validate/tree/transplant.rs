@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use git2::Repository;
 
 use super::guard::is_runner_configuration;
+use super::mixed;
 use crate::git::Conflict;
 use crate::git::files::{File, Files, SUBMODULE, lines};
 use crate::git::merge::{Merged, merge};
@@ -14,8 +15,24 @@ use crate::languages::layout::Layout;
 
 /// Merges the non-test side of `base..head` into `files`. An inert file that conflicts, as a
 /// changelog nearly always does, is left as it was.
-pub fn apply(repo: &Repository, files: &mut Files, base: &Files, head: &Files) -> Result<()> {
-    let layout = Layout::of_both(base, head);
+pub fn apply(
+    repo: &Repository,
+    files: &mut Files,
+    base: &Files,
+    head: &Files,
+    layout: &Layout,
+) -> Result<()> {
+    // Inline tests must not conflict. Whoever asked for the tree gives it its tests back.
+    let (mut base, mut head) = (base.clone(), head.clone());
+    for path in base.differences(&head).iter().filter(|path| layout.is_mixed(path)) {
+        mixed::give_tests(repo, &mut head, path, base.get(path))?;
+        if head.get(path) != base.get(path) {
+            for tree in [&mut base, &mut head, &mut *files] {
+                mixed::give_tests(repo, tree, path, None)?;
+            }
+        }
+    }
+    let (base, head) = (&base, &head);
     let mut conflicts = Vec::new();
     for path in base.differences(head) {
         if layout.is_test_side(&path) || is_runner_configuration(&path) {
