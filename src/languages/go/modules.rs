@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use chrono::{Datelike, NaiveDate};
 use serde::{Deserialize, Serialize};
 
+use super::runner::FRAMED;
 use super::{TOOL, cgo};
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
@@ -30,6 +31,9 @@ pub const BUILD_CACHE: &str = "go-build-cache";
 
 /// From here on, modules are the default and `os.Exit(0)` in a test is no pass.
 const OLDEST: u32 = 16;
+
+/// An installed Go within this many releases of the commit's saves a download.
+const MAX_DISTANCE: u32 = 4;
 
 const DOWNLOAD: &str = "go mod download";
 
@@ -70,9 +74,7 @@ pub fn infer(request: &Request) -> Result<Inferred> {
     let mut candidates = Vec::from_iter(search.chosen_series(&TOOL)?);
     if candidates.is_empty() {
         let installed = TOOL.installed(request.context).into_iter().map(|go| go.series);
-        let nearest = installed.filter(|s| *s >= needed).min_by_key(|s| s.abs_diff(of_its_time));
-        candidates.extend(nearest.into_iter().chain([of_its_time, of_its_time + 1]));
-        candidates.dedup();
+        candidates = series_to_try(of_its_time, installed.filter(|series| *series >= needed));
     }
     let has_requirements = |folder: &str| {
         let members = go.workspace_of(folder).map_or(vec![folder.to_owned()], |workspace| {
@@ -94,7 +96,7 @@ pub fn infer(request: &Request) -> Result<Inferred> {
     }
 
     let obtained = candidates.iter().filter_map(|series| TOOL.obtain(*series, request.context));
-    let mut obtained = obtained.take(2).peekable();
+    let mut obtained = obtained.take(3).peekable();
     obtained.peek().ok_or_else(|| TOOL.missing(candidates[0]))?;
     for toolchain in obtained {
         go.series = toolchain.series;
@@ -118,6 +120,15 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         }
     }
     Ok(search.finish())
+}
+
+/// Tests depend on what the standard library did in their day, so a much later Go comes late.
+fn series_to_try(of_its_time: u32, installed: impl Iterator<Item = u32>) -> Vec<u32> {
+    let nearest = installed.min_by_key(|series| series.abs_diff(of_its_time));
+    let near = nearest.filter(|series| series.abs_diff(of_its_time) <= MAX_DISTANCE);
+    let own = near.into_iter().chain([of_its_time.max(FRAMED), of_its_time]);
+    let mut seen = BTreeSet::new();
+    own.chain(nearest).chain([of_its_time + 1]).filter(|series| seen.insert(*series)).collect()
 }
 
 /// Go has a release each February and August; 1.16 is that of February 2021.
@@ -350,6 +361,12 @@ mod tests {
             ["2015-01-01", "2021-08-01", "2021-09-01", "2024-03-01"].map(on),
             [16, 16, 17, 22]
         );
+    }
+
+    #[test]
+    fn a_much_later_go_is_tried_after_that_of_the_day() {
+        assert_eq!(series_to_try(23, [26].into_iter()), [26, 23, 24]);
+        assert_eq!(series_to_try(17, [26].into_iter()), [20, 17, 26, 18]);
     }
 
     #[test]

@@ -20,7 +20,7 @@ const PROGRAMS: &str = "/opt/foresight/programs";
 const CACHE: &str = "/opt/foresight/go-build";
 
 /// From this series on, a test's report is marked off from what it prints, and subtests can be skipped.
-const FRAMED: u32 = 20;
+pub const FRAMED: u32 = 20;
 
 pub struct GoTest;
 
