@@ -22,3 +22,15 @@ pub fn join(folder: &str, path: &str) -> String {
         format!("{folder}/{path}")
     }
 }
+
+/// `path` without empty parts, `.` and `..`, unless it leads out of the repository.
+pub fn normal(path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        match part {
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}

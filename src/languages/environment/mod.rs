@@ -115,6 +115,11 @@ impl Environment {
         Ok(Ready { environment: self, installed })
     }
 
+    /// Whether it was stored before tests within source files were parted from the code.
+    pub fn parts_by_path_alone(&self) -> bool {
+        matches!(&self.ecosystem, Ecosystem::Cargo(cargo) if !cargo.inline_tests)
+    }
+
     /// The same for all commits that share the installed packages.
     pub fn id(&self) -> String {
         crate::engine::digest(&(&self.platform, self.interpreter(), self.lock()))
