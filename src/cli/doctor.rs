@@ -68,7 +68,7 @@ fn checks(context: &Context) -> Vec<Check> {
         program("cc", "Rust, and Python's compiled extensions", "sudo apt install build-essential"),
         check(
             "micromamba",
-            "downloading the Go, Node.js or Rust of a commit's time",
+            "downloading the Go, Java, Node.js or Rust of a commit's time",
             conda().map(|path| path.display().to_string()).ok_or("not found".to_owned()),
             "bash <(curl -L https://micro.mamba.pm/install.sh)",
         ),

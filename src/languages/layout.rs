@@ -26,15 +26,34 @@ const DOCUMENTATION_FOLDERS: &[&str] =
     &["doc", "docs", "changelog", "changelog.d", "changes", "news", ".changeset", ".github"];
 const DOCUMENTATION_NAMES: &[&str] =
     &["authors", "changelog", "changes", "contributors", "history", "license", "news", "readme"];
+const RECIPE_LANGUAGES: &[(&str, &[&str])] = &[
+    ("c", &["c", "h"]),
+    ("c++", &["cc", "cpp", "cxx", "hh", "hpp"]),
+    ("c#", &["cs"]),
+    ("kotlin", &["kt"]),
+    ("php", &["php"]),
+    ("ruby", &["rb"]),
+    ("scala", &["scala"]),
+    ("swift", &["swift"]),
+];
 
 /// The language of a source file, as the card spells it.
 pub fn language(path: &str) -> Option<&'static str> {
     Some(of_path(path)?.1)
 }
 
+/// The same, or the language of a file that only a recipe's commands can test.
+pub fn any_language(path: &str) -> Option<&'static str> {
+    language(path).or_else(|| {
+        let extension = path.rsplit_once('.')?.1;
+        Some(RECIPE_LANGUAGES.iter().find(|(_, all)| all.contains(&extension))?.0)
+    })
+}
+
 /// Whether a test runner would collect tests from this file by its name.
 pub fn is_test_file(path: &str) -> bool {
-    of_path(path).is_some_and(|(language, _)| language.is_test_name(file_name(path)))
+    !path.contains("src/main/java/")
+        && of_path(path).is_some_and(|(language, _)| language.is_test_name(file_name(path)))
 }
 
 /// Whether this is a test file or something that tests read: fixtures, snapshots, helpers.
@@ -85,6 +104,7 @@ impl Layout {
                 let holds_tests = match language(path) {
                     Some("python") => is_test_file(path) && !is_in_test_folder(within),
                     Some("javascript" | "typescript") => folder.ends_with("test"),
+                    Some("java") => folder.ends_with("src/test"),
                     _ => false,
                 };
                 if holds_tests || roots.contains(parent(folder)) {
@@ -125,11 +145,21 @@ impl Layout {
 }
 
 fn is_surely_test_side(path: &str) -> bool {
-    is_test_file(path) || file_name(path) == "conftest.py" || is_in_test_folder(path)
+    let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
+    let is_native_test = ["_test", "_unittest"].iter().any(|end| stem.ends_with(end))
+        && matches!(any_language(path), Some("c" | "c++"));
+    is_test_file(path)
+        || is_native_test
+        || file_name(path) == "conftest.py"
+        || is_in_test_folder(path)
 }
 
 fn is_in_test_folder(path: &str) -> bool {
-    folders(path).any(|folder| TEST_FOLDERS.contains(&file_name(folder)))
+    // Below this, a folder is a package of the product, whatever its name.
+    let mut above = folders(path).take_while(|folder| !folder.ends_with("src/main/java"));
+    above.any(|folder| {
+        TEST_FOLDERS.contains(&file_name(folder)) || folder.ends_with("src/test/java")
+    })
 }
 
 fn ambiguous_folders(path: &str) -> impl Iterator<Item = &str> {

@@ -6,10 +6,12 @@
 
 pub mod environment;
 pub mod layout;
+pub mod recipe;
 pub mod runner;
 pub mod syntax;
 
 mod go;
+mod java;
 mod javascript;
 mod python;
 mod rust;
@@ -30,6 +32,7 @@ pub const ALL: &[&dyn Language] = &[
     &javascript::JavaScriptLanguage,
     &go::GoLanguage,
     &rust::RustLanguage,
+    &java::JavaLanguage,
 ];
 
 /// The part of an environment that is a language's own.
@@ -40,6 +43,8 @@ pub enum Ecosystem {
     Node(javascript::Node),
     Go(go::Go),
     Cargo(rust::Cargo),
+    Maven(java::Maven),
+    Recipe(recipe::Recipe),
 }
 
 impl Ecosystem {
@@ -49,6 +54,8 @@ impl Ecosystem {
             Self::Node(locked) => locked,
             Self::Go(locked) => locked,
             Self::Cargo(locked) => locked,
+            Self::Maven(locked) => locked,
+            Self::Recipe(locked) => locked,
         }
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Once;
 use anyhow::{Context as _, Result};
 
 use crate::engine::pipeline::operator::Context;
+use crate::git::paths;
 
 const SCRATCH_PREFIX: &str = "foresight-job-";
 
@@ -110,6 +111,23 @@ pub fn write_within(root: &Path, relative: &str, text: &str) -> Result<()> {
         File::create_new(&path)?.write_all(text.as_bytes())?;
     }
     Ok(())
+}
+
+/// Like [`write_within`], but makes the folders, in place of any file or link that is in their way.
+pub fn put_within(root: &Path, relative: &str, text: &str) -> Result<()> {
+    for folder in paths::folders(relative).map(|folder| root.join(folder)) {
+        if !is_folder(&folder) {
+            remove(&folder);
+            fs::create_dir(folder)?;
+        }
+    }
+    write_within(root, relative, text)
+}
+
+/// Opens the file `root/relative`, unless the way to it leaves `root` or follows a link.
+pub fn open_within(root: &Path, relative: &str) -> Option<File> {
+    let folder = folder_within(root, Path::new(paths::parent(relative)))?;
+    open_regular(&folder.join(paths::file_name(relative)))
 }
 
 /// Opens a file that a sandboxed command left behind, unless it is a link or a pipe.

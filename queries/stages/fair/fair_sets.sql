@@ -43,6 +43,8 @@ judged_by_tests AS (
       WHEN t.ANTICIPATION_FAIL_TO_PASS IS NULL THEN 'y_needs_unstated_words'
       WHEN t.FAIL_TO_PASS IS NULL THEN 'x_needs_unstated_words'
       WHEN t.PASS_TO_PASS IS NULL THEN 'no_fair_pass_to_pass'
+      -- With no grammar for PR1's files, nothing was stated or reworded.
+      WHEN e.runner = 'junit_xml' AND empty(d.components) THEN 'fairness_unchecked'
     END AS reason
   FROM executable e
   LEFT JOIN trimmed t ON t.instance_id = e.instance_id

@@ -55,6 +55,7 @@ found AS (
       -- Rewording cannot show an argument given by position, or a name that other types have too.
       WHEN s.pr2_base IS NULL
         OR regexp_like(s.before_fix, 'cannot import name|No module named|module .* has no attribute')
+        OR starts_with(s.before_fix, 'does not compile: ')
         OR regexp_like(s.before_fix, 'does not provide an export|unexpected keyword argument')
         OR regexp_like(s.before_fix, 'takes .* positional arguments? but') AND NOT regexp_like(s.before_fix, 'lambda')
         OR array_has(r.unstated_members, regexp_match(s.at_pr1_head, 'has no attribute ''(\w+)''')[1])

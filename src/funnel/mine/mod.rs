@@ -23,6 +23,8 @@ mod rewritten;
 mod rows;
 mod trace;
 
+pub use self::trace::is_code;
+
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

@@ -79,12 +79,13 @@ impl Job {
         if report.state_status != StateStatus::Ran {
             writeln!(log_file, "\n[{}]", report.detail)?;
         }
+        let files = self.tree.runnable_files();
         Ok(JobResult {
             report,
             missing_files,
             seconds: started.elapsed().as_secs_f64(),
             platform: platform(),
-            test_cmd: runner.test_cmd(&self.tree.runnable_files()),
+            test_cmd: self.environment.test_cmd(&files).unwrap_or_else(|| runner.test_cmd(&files)),
             log,
         })
     }

@@ -33,6 +33,7 @@ const TRANSIENT_ERRORS: &[&str] = &[
     "dial tcp",
     "download of config.json failed",
     "failed to download from",
+    "Could not transfer",
     "Too Many Requests",
     "Service Unavailable",
     "Bad Gateway",
@@ -74,8 +75,14 @@ impl<'a> Downloader<'a> {
 
     /// A shell command in `tree`, with the user's proxies and certificates.
     pub fn command(&self, script: &str, tree: &Path, toolchain: &Toolchain) -> Command {
-        let mut command = Command::new(["sh", "-c", script], tree);
+        let mut command = self.bare_command(script, tree);
         toolchain.mount(&mut command);
+        command
+    }
+
+    /// The same, with only the system's programs.
+    pub fn bare_command(&self, script: &str, tree: &Path) -> Command {
+        let mut command = Command::new(["sh", "-c", script], tree);
         command.limits.time = self.timeout;
         command.limits.memory_bytes = 8 << 30;
         command.env.extend(index::index_settings().into_iter().filter(|s| s.0.ends_with("_PROXY")));

@@ -22,11 +22,12 @@ const PUBLIC_INDEXES: &[&str] = &[
     "sum.golang.org",
     "index.crates.io",
     "static.crates.io",
+    "repo.maven.apache.org",
 ];
 
 /// The variables in which an installer is given the user's own indexes.
-const INDEX_VARIABLES: [&str; 5] =
-    ["UV_DEFAULT_INDEX", "UV_INDEX", "npm_config_registry", "GOPROXY", "GOSUMDB"];
+const INDEX_VARIABLES: [&str; 6] =
+    ["UV_DEFAULT_INDEX", "UV_INDEX", "npm_config_registry", "GOPROXY", "GOSUMDB", "MVNW_REPOURL"];
 
 /// `command` with a way to the package indexes, and to the hosts that the user has named.
 pub fn connected(command: &Command, context: &Context) -> Result<Command> {

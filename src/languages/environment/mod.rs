@@ -60,6 +60,11 @@ pub(super) trait Locked {
     fn lock(&self) -> String;
 
     fn install_cmd(&self) -> String;
+
+    /// The shell command with which a person would run `files`, if the runner alone cannot tell.
+    fn test_cmd(&self, _files: &[String]) -> Option<String> {
+        None
+    }
 }
 
 /// An environment that is installed on this machine.
@@ -127,6 +132,10 @@ impl Environment {
     pub fn install_cmd(&self) -> String {
         self.ecosystem.locked().install_cmd()
     }
+
+    pub fn test_cmd(&self, files: &[String]) -> Option<String> {
+        self.ecosystem.locked().test_cmd(files)
+    }
 }
 
 /// A commit that needs an environment, and the means to make one.
@@ -154,7 +163,8 @@ impl Request<'_> {
     pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
         let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
         // A project among the tests is input to them.
-        let around = folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
+        let around =
+            folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
         around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
     }
 }
@@ -182,6 +192,7 @@ pub enum Inferred {
 pub fn infer(request: &Request) -> Result<Inferred> {
     match super::of_runner(request.runner) {
         Some((language, _)) => language.infer(request),
+        None if request.runner == super::recipe::RUNNER => super::recipe::infer(request),
         None => Ok(Inferred::NotFound { reason: "unsupported_runner", tried: Vec::new() }),
     }
 }

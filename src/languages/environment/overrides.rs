@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::engine::error::problem;
 use crate::languages::python::{Minor, Requirement};
+use crate::languages::recipe;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +25,7 @@ pub struct Override {
     until: Option<NaiveDate>,
     /// The version of Python, in quotes.
     pub python: Option<Minor>,
-    /// The version of Go, Node.js or Rust, in quotes.
+    /// The version of Go, Java, Node.js or Rust, in quotes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<String>,
     /// A list of requirements in place of all that the repository declares.
@@ -40,6 +41,15 @@ pub struct Override {
     /// A table of environment variables for the build and the tests.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
+    /// A shell command that runs the tests and writes JUnit XML to `$REPORTS`, in place of any runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    /// With `test`: a shell command that installs into `$PREFIX`, and reaches the package indexes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub install: Option<String>,
+    /// With `test`: a list of patterns for the files that `install` sees and that a patch cannot change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Vec<String>>,
 }
 
 /// Reads a date whether or not TOML has it in quotes.
@@ -74,7 +84,31 @@ impl Override {
         {
             return Err(invalid(format!("`{text}` is not a version such as \"1.22\" or \"20\"")));
         }
+        self.check_commands().map_err(invalid)?;
         check_variables(&self.variables).map_err(invalid)
+    }
+
+    fn check_commands(&self) -> Result<(), String> {
+        let infers = self.python.is_some()
+            || self.toolchain.is_some()
+            || self.requirements.is_some()
+            || !self.add.is_empty()
+            || self.as_of.is_some();
+        match &self.test {
+            None if self.install.is_some() || self.manifests.is_some() => {
+                Err("`install` and `manifests` need `test`".into())
+            }
+            None => Ok(()),
+            Some(test) if test.trim().is_empty() => Err("`test` is empty".into()),
+            Some(_) if infers => {
+                Err("with `test` nothing is inferred, so name versions and packages in `install`"
+                    .into())
+            }
+            Some(_) => {
+                let patterns = recipe::patterns(self.manifests.as_deref().unwrap_or_default());
+                patterns.map(drop).map_err(|error| error.to_string())
+            }
+        }
     }
 
     /// These keys, and for the rest those of `base`.
@@ -88,6 +122,9 @@ impl Override {
             add: [base.add, self.add].concat(),
             as_of: self.as_of.or(base.as_of),
             build: self.build.or(base.build),
+            test: self.test.or(base.test),
+            install: self.install.or(base.install),
+            manifests: self.manifests.or(base.manifests),
             variables: base.variables.into_iter().chain(self.variables).collect(),
             ..self
         }

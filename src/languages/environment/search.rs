@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
     /// The series that the pipeline asks for.
     pub fn chosen_series(&self, tool: &'static Tool) -> Result<Option<u32>> {
         let parse = |text: &String| {
-            let hint = "write it like \"1.22\" for Go or Rust, and like \"20\" for Node.js";
+            let hint = "write it like \"1.22\" for Go or Rust, and like \"20\" for Java or Node.js";
             let invalid =
                 || problem(format!("the recipe's toolchain `{text}` is no version"), hint);
             tool.series_in(text).ok_or_else(invalid)

@@ -26,7 +26,7 @@ pub struct Tool {
     pub version_prefix: &'static str,
     /// Where its version manager installs: a variable, its default within the home, and a subfolder.
     pub managed: (&'static str, &'static str, &'static str),
-    /// The arguments for which it prints its version, and its root.
+    /// The arguments for which it prints its version, and its root; with none, that is where it lies.
     pub version_args: &'static [&'static str],
     pub root_args: &'static [&'static str],
     /// What of the root it needs; none for all of it.
@@ -56,7 +56,9 @@ impl Tool {
     /// The series of the first version in `text`, such as `go1.22.3` or `>=18.12`.
     pub fn series_in(&'static self, text: &str) -> Option<u32> {
         let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|n| !n.is_empty());
-        numbers.nth(usize::from(!self.version_prefix.is_empty()))?.parse().ok()
+        // Java 8 calls itself 1.8.
+        let is_old_java = self.program == "javac" && numbers.clone().next() == Some("1");
+        numbers.nth(usize::from(is_old_java || !self.version_prefix.is_empty()))?.parse().ok()
     }
 
     /// Newest first; of one series, the one on `PATH`.
@@ -90,12 +92,17 @@ impl Tool {
             let mut command = process::Command::new(program);
             command.args(args).current_dir("/").env("GOTOOLCHAIN", "local").env_remove("GOROOT");
             let output = command.output().ok().filter(|output| output.status.success())?;
-            Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
+            let said = if output.stdout.is_empty() { output.stderr } else { output.stdout };
+            Some(String::from_utf8(said).ok()?.trim().lines().last()?.to_owned())
         };
         let mut known = KNOWN.lock().ok()?;
         let found = known.entry(program).or_insert_with_key(|program| {
             let version = ask(program, self.version_args)?;
-            let (series, root) = (self.series_in(&version)?, ask(program, self.root_args)?.into());
+            let series = self.series_in(&version)?;
+            let root = match self.root_args {
+                [] => root_around(program)?,
+                args => ask(program, args)?.into(),
+            };
             Some(Toolchain { tool: self, series, root })
                 .filter(|found| (self.is_usable)(&version, &found.root))
         });
@@ -133,6 +140,13 @@ impl Tool {
     }
 }
 
+/// The folder above the `bin` that holds `program`, or conda's prefix, whose libraries it needs.
+fn root_around(program: &Path) -> Option<PathBuf> {
+    let program = program.canonicalize().ok()?;
+    let prefix = program.ancestors().take(5).find(|folder| folder.join("conda-meta").is_dir());
+    prefix.or(program.ancestors().nth(2)).map(Path::to_owned)
+}
+
 /// Makes `prefix` anew with `package` from conda-forge, if that can be done.
 pub fn install_from_conda(prefix: &Path, package: &str) -> Option<()> {
     let mut create = process::Command::new(conda()?);
@@ -156,6 +170,10 @@ pub fn unfinished_mark(prefix: &Path) -> PathBuf {
 }
 
 impl Toolchain {
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     /// Puts it on `command`'s `PATH`, and shows no more of its prefix than it needs.
     pub fn mount(&self, command: &mut Command) {
         let parts: Vec<PathBuf> = match self.tool.parts {

@@ -5,6 +5,7 @@ pub(super) mod compiled;
 #[cfg(test)]
 mod fuzz;
 mod progress;
+pub(super) mod steps;
 
 use std::io::Write;
 use std::path::Path;
@@ -53,6 +54,9 @@ impl<T: Launcher> Runner for T {
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Runner> {
+    if name == super::recipe::RUNNER {
+        return Ok(&super::recipe::RecipeTests);
+    }
     Ok(super::of_runner(name).with_context(|| format!("there is no test runner `{name}`"))?.1)
 }
 

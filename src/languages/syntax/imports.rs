@@ -31,8 +31,9 @@ impl Source {
     pub(super) fn supply(&self, name: &str, later: &Source, user: usize) -> Option<Edit> {
         let own = self.top_level();
         if let Some(text) = later.import_of(name) {
-            let is_heading =
-                |node: &&Node| IMPORTS.contains(&node.kind()) || node.kind() == "package_clause";
+            let is_heading = |node: &&Node| {
+                IMPORTS.contains(&node.kind()) || node.kind().starts_with("package_")
+            };
             let last =
                 own.iter().take_while(|node| node.end_byte() <= user).filter(is_heading).last();
             return Some(match last.map(Node::end_byte) {

@@ -8,9 +8,10 @@ use tree_sitter::Node;
 
 use super::{Source, ancestors, is_block};
 
-const CONTENTS: [&str; 5] = [
+const CONTENTS: [&str; 6] = [
     "string_content",
     "string_fragment",
+    "multiline_string_fragment",
     "interpreted_string_literal_content",
     "raw_string_literal_content",
     "regex_pattern",

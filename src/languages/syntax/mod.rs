@@ -72,8 +72,16 @@ impl Source {
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = Node<'_>> {
-        let kinds =
-            ["integer", "float", "number", "int_literal", "integer_literal", "float_literal"];
+        let kinds = [
+            "integer",
+            "float",
+            "number",
+            "int_literal",
+            "integer_literal",
+            "float_literal",
+            "decimal_integer_literal",
+            "decimal_floating_point_literal",
+        ];
         self.nodes().filter(move |node| node.is_named() && kinds.contains(&node.kind()))
     }
 
@@ -145,6 +153,9 @@ fn is_block(node: Node) -> bool {
             | "statement_block"
             | "statement_list"
             | "class_body"
+            | "constructor_body"
+            | "enum_body_declarations"
+            | "interface_body"
             | "declaration_list"
     )
 }

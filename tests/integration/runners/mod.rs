@@ -4,6 +4,8 @@
 mod cargo;
 mod django;
 mod go;
+mod java;
+mod recipe;
 mod scripts;
 
 use serde_json::{Value, json};

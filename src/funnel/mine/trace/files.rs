@@ -16,12 +16,12 @@ pub enum Role {
     Other,
 }
 
-/// History is traced in these too, though no runner can test them.
+/// History is traced in these too, though only a recipe's commands can test them.
 #[rustfmt::skip]
 const OTHER_LANGUAGES: &[(Syntax, &[&str])] = &[
     (Syntax::Slash, &[
         "vue", "svelte", "astro",
-        "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "cu", "m", "mm", "cs", "java", "kt", "scala",
+        "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "cu", "m", "mm", "cs", "kt", "scala",
         "groovy", "swift", "dart", "php", "zig", "d", "v", "sv", "sol", "fs", "ml", "pas", "proto",
         "y", "g4", "pegjs", "lark", "html", "jinja", "j2", "tmpl", "tpl", "hbs", "css", "scss",
     ]),
@@ -83,6 +83,10 @@ pub fn role(path: &str) -> Role {
     let supports = folders().last().is_some_and(|top| SUPPORT_FOLDERS.contains(&top));
     let generated = GENERATED_ENDINGS.iter().any(|ending| path.ends_with(ending));
     if supports || generated { Role::Other } else { Role::Source }
+}
+
+pub fn is_code(path: &str) -> bool {
+    syntax(path).is_some()
 }
 
 /// How a file of code writes its comments; `None` for any other file.

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::clues::{Bearing, Clue};
 use self::files::Role;
+pub use self::files::is_code;
 pub use self::names::Names;
 pub use self::objects::{Id, parse_id};
 use self::objects::{Objects, RawCommit, Trees};

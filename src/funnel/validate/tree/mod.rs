@@ -1,5 +1,6 @@
 //! The files of one state: a commit, a patch or transplant on top of it, then another commit's tests.
 
+mod by_recipe;
 mod cases;
 mod chosen;
 mod guard;

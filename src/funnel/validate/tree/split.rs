@@ -6,13 +6,15 @@ use anyhow::Result;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
-use super::{cases, chosen};
+use super::{by_recipe, cases, chosen};
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Settings};
 use crate::engine::table::column::{self, Field};
 use crate::engine::table::{Row, from_row};
 use crate::git::files::Files;
 use crate::git::patch;
-use crate::languages::layout::Layout;
+use crate::languages::environment::Override;
+use crate::languages::layout::{self, Layout};
+use crate::languages::recipe;
 
 /// A change this large is a vendored drop or a rewrite, and no task.
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -25,10 +27,13 @@ pub struct SplitDiff {
     /// Where every chosen test file is new, how many older ones from their folders run too.
     /// Default: `0`.
     pub(super) neighbours: usize,
+    /// The overrides of the environment stages. One with `test` decides the runner, by the column `repo`.
+    pub(super) recipes: Vec<Override>,
 }
 
 #[derive(Deserialize)]
 struct Input {
+    repo: Option<String>,
     clone_path: PathBuf,
     base_sha: String,
     head_sha: String,
@@ -53,13 +58,16 @@ impl Split {
 
 impl SplitDiff {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
-        Ok(Box::new(settings.parse_with_params::<Self>(&["max_cases"])?))
+        Ok(Box::new(settings.parse_with_params::<Self>(&["max_cases", "recipes"])?))
     }
 }
 
 impl Operator for SplitDiff {
     fn fingerprint(&self) -> String {
-        format!("5 {} {}", self.max_cases, self.neighbours)
+        let has_command = self.recipes.iter().any(|recipe| recipe.test.is_some());
+        let recipes =
+            if has_command { crate::engine::digest(&self.recipes) } else { String::new() };
+        format!("5 {} {}{recipes}", self.max_cases, self.neighbours)
     }
 
     fn required(&self) -> Vec<String> {
@@ -84,7 +92,12 @@ impl Operator for SplitDiff {
     fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
         let input: Input = from_row(row)?;
         let repo = crate::git::open(&input.clone_path)?;
-        let split = split(&repo, &input.base_sha, &input.head_sha, self)?;
+        let mut split = split(&repo, &input.base_sha, &input.head_sha, self)?;
+        let (name, shas) = (input.repo.unwrap_or_default(), [&*input.base_sha, &input.head_sha]);
+        if let Some(files) = by_recipe::choose(&self.recipes, &name, &repo, shas)? {
+            split.language = files.iter().find_map(|path| layout::any_language(path));
+            (split.test_files, split.runner) = (files, Some(recipe::RUNNER));
+        }
         if split.is_too_large() {
             Outcome::rejected("diff_too_large", &Split::default())
         } else if split.test_files.is_empty() {

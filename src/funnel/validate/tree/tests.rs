@@ -480,7 +480,7 @@ fn only_wholly_new_tests_get_neighbours() {
     let chosen = |changed: &[&str], neighbours| {
         let files = old.iter().map(|path| (*path, "")).filter(|(path, _)| !changed.contains(path));
         let files: Vec<_> = files.chain(changed.iter().map(|path| (*path, "x"))).collect();
-        let settings = split::SplitDiff { max_cases: 0, neighbours };
+        let settings = split::SplitDiff { max_cases: 0, neighbours, ..Default::default() };
         split::split(&history.repo, &base, &history.commit(&files), &settings).unwrap().test_files
     };
     let new = "t/test_urls.py";
@@ -500,7 +500,7 @@ fn a_large_suite_of_cases_keeps_the_changed_ones_and_a_few_others() {
         history.commit(&Vec::from_iter(paths.iter().map(|path| (path.as_str(), "samples"))))
     });
     let chosen = |max_cases| {
-        let settings = split::SplitDiff { max_cases, neighbours: 0 };
+        let settings = split::SplitDiff { max_cases, ..Default::default() };
         split::split(&history.repo, &base, &head, &settings).unwrap().test_files
     };
     assert_eq!([0, 20].map(chosen), [[others[0]]; 2]);
