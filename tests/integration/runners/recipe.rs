@@ -68,6 +68,7 @@ fn a_recipe_takes_a_chain_in_c_through_ctest() {
         "reason": "fairness_unchecked",
     });
     assert_eq!(rows, [expected], "{}", bed.workspace.ok(["show", "sign__1-2"]).stdout);
+    bed.workspace.ok(["run", "--set=params.fair=false"]);
     bed.workspace.assert_graders_agree("sign__1-2");
 }
 

@@ -1,10 +1,7 @@
 package foresight;
 
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.nio.file.Paths;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashSet;
@@ -64,16 +61,17 @@ public final class Lifecycle implements MojosExecutionStrategy {
     }
     if (Notes.FOLDER == null) return;
 
-    List<String> inputs = new ArrayList<>(project.getCompileSourceRoots());
-    inputs.addAll(project.getTestCompileSourceRoots());
+    Set<Path> inputs = filesIn(project.getCompileSourceRoots());
+    inputs.addAll(filesIn(project.getTestCompileSourceRoots()));
     for (List<Resource> resources : Arrays.asList(project.getResources(), project.getTestResources())) {
       for (Resource resource : resources) {
-        String folder = project.getBasedir().toPath().resolve(resource.getDirectory()).toString();
-        generates |= resource.isFiltering() && !filesIn(Collections.singletonList(folder)).isEmpty();
-        inputs.add(folder);
+        Path folder = project.getBasedir().toPath().resolve(resource.getDirectory()).normalize();
+        List<Path> files = FileSet.of(folder, resource.getIncludes(), resource.getExcludes());
+        generates |= resource.isFiltering() && !files.isEmpty();
+        inputs.addAll(files);
       }
     }
-    generates |= !original.containsAll(filesIn(inputs));
+    generates |= !original.containsAll(inputs);
     try {
       Libraries libraries = new Libraries(session, resolver, system);
       Notes.add("modules", Json.of(new Description(session, steps, libraries).module(generates)));
@@ -85,12 +83,8 @@ public final class Lifecycle implements MojosExecutionStrategy {
 
   private static Set<Path> filesIn(List<String> folders) {
     Set<Path> files = new HashSet<>();
-    try {
-      for (String folder : folders) {
-        files.addAll(FileSet.of(Paths.get(folder).normalize(), Collections.emptyList(), Collections.emptyList()));
-      }
-    } catch (IOException error) {
-      throw new UncheckedIOException(error);
+    for (String folder : folders) {
+      files.addAll(FileSet.of(Paths.get(folder).normalize(), Collections.emptyList(), Collections.emptyList()));
     }
     return files;
   }

@@ -33,6 +33,11 @@ public final class Build {
 
   /** The argument is the folder of these programs. */
   public static void main(String[] args) throws IOException {
+    // Such as a lack of memory, which says nothing about the code.
+    Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+      error.printStackTrace();
+      System.exit(128);
+    });
     for (Job job : Job.read(System.in)) {
       Files.createDirectories(Paths.get(job.one("output")));
       if (job.has("resources")) copy(job);

@@ -1,6 +1,7 @@
 package foresight;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.file.FileVisitOption;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -12,7 +13,7 @@ import java.util.stream.Stream;
 
 /** The files of a folder that Maven's patterns choose. */
 final class FileSet {
-  static List<Path> of(Path folder, List<String> includes, List<String> excludes) throws IOException {
+  static List<Path> of(Path folder, List<String> includes, List<String> excludes) {
     if (!Files.isDirectory(folder)) return Collections.emptyList();
     Pattern included = includes.isEmpty() ? Pattern.compile(".*") : anyOf(includes), excluded = anyOf(excludes);
     try (Stream<Path> paths = Files.walk(folder, FileVisitOption.FOLLOW_LINKS)) {
@@ -20,6 +21,8 @@ final class FileSet {
         String name = folder.relativize(path).toString();
         return included.matcher(name).matches() && !excluded.matcher(name).matches();
       }).sorted().collect(Collectors.toList());
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
     }
   }
 
