@@ -9,6 +9,7 @@ use std::sync::Once;
 use anyhow::{Context as _, Result};
 
 use crate::engine::pipeline::operator::Context;
+use crate::git::paths;
 
 const SCRATCH_PREFIX: &str = "foresight-job-";
 
@@ -112,11 +113,26 @@ pub fn write_within(root: &Path, relative: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// The text of `root/relative`, unless the way to it leaves `root` or follows a link.
+/// Like [`write_within`], but makes the folders, in place of any file or link that is in their way.
+pub fn put_within(root: &Path, relative: &str, text: &str) -> Result<()> {
+    for folder in paths::folders(relative).map(|folder| root.join(folder)) {
+        if !is_folder(&folder) {
+            remove(&folder);
+            fs::create_dir(folder)?;
+        }
+    }
+    write_within(root, relative, text)
+}
+
+/// Opens the file `root/relative`, unless the way to it leaves `root` or follows a link.
+pub fn open_within(root: &Path, relative: &str) -> Option<File> {
+    let folder = folder_within(root, Path::new(paths::parent(relative)))?;
+    open_regular(&folder.join(paths::file_name(relative)))
+}
+
+/// The text of that file.
 pub fn read_within(root: &Path, relative: &str) -> Option<String> {
-    let relative = Path::new(relative);
-    let path = folder_within(root, relative.parent()?)?.join(relative.file_name()?);
-    read_text(open_regular(&path)?, 64 << 20)
+    read_text(open_within(root, relative)?, 64 << 20)
 }
 
 /// Opens a file that a sandboxed command left behind, unless it is a link or a pipe.
