@@ -66,9 +66,12 @@ impl Commit {
 
     /// A file's text; empty if it is missing, or too large to be a manifest.
     pub fn read(&self, path: &str) -> String {
+        text::normalise(&text::decode(&self.bytes(path)))
+    }
+
+    pub fn bytes(&self, path: &str) -> Vec<u8> {
         let bytes = self.file(path).and_then(|file| file.read(&self.repository).ok()?);
-        let bytes = bytes.filter(|bytes| bytes.len() <= MAX_FILE_BYTES).unwrap_or_default();
-        text::normalise(&text::decode(&bytes))
+        bytes.filter(|bytes| bytes.len() <= MAX_FILE_BYTES).unwrap_or_default().into_owned()
     }
 
     /// The names of the tags on commits that are no later than this one.

@@ -116,7 +116,9 @@ impl Files {
     /// The path of each submodule, and the commit that is recorded for it.
     pub fn submodules(&self) -> Vec<(String, String)> {
         let links = self.iter().filter(|(_, file)| file.mode == SUBMODULE);
-        links.filter_map(|(path, link)| Some((path.to_owned(), link.stored_id()?.to_string()))).collect()
+        links
+            .filter_map(|(path, link)| Some((path.to_owned(), link.stored_id()?.to_string())))
+            .collect()
     }
 
     /// The paths below `folder`.

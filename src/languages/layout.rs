@@ -17,6 +17,7 @@ const TEST_FOLDERS: &[&str] = &[
     "test-fixtures",
     "test_fixtures",
     "__snapshots__",
+    "tap-snapshots",
     "__mocks__",
     "__fixtures__",
 ];
@@ -35,6 +36,20 @@ pub fn language(path: &str) -> Option<&'static str> {
 /// Whether a test runner would collect tests from this file by its name.
 pub fn is_test_file(path: &str) -> bool {
     of_path(path).is_some_and(|(language, _)| language.is_test_name(file_name(path)))
+        || is_lone_test(path)
+}
+
+/// The `test.js` in which a small package keeps all its tests, given its path within that package.
+fn is_lone_test(path: &str) -> bool {
+    matches!(path, "test.js" | "test.mjs" | "test.cjs" | "test.ts")
+}
+
+/// The test that `path` is a snapshot of, if it lies beside it as AVA's do; or else `path`.
+fn snapshot_owner(path: &str) -> &str {
+    let owner = path.strip_suffix(".snap").or(path.strip_suffix(".md"));
+    owner
+        .filter(|owner| matches!(language(owner), Some("javascript" | "typescript")))
+        .unwrap_or(path)
 }
 
 /// Whether this is a test file or something that tests read: fixtures, snapshots, helpers.
@@ -63,6 +78,8 @@ pub struct Layout {
     test_folders: HashSet<String>,
     /// Source that is only named like a test, such as `jinja2/tests.py`.
     shipped_modules: HashSet<String>,
+    /// The folders that have a `package.json`.
+    packages: HashSet<String>,
 }
 
 impl Layout {
@@ -92,7 +109,9 @@ impl Layout {
                 }
             }
         }
-        let mut layout = Self { test_folders, shipped_modules: HashSet::new() };
+        let packages = paths.iter().filter_map(|path| path.strip_suffix("/package.json"));
+        let packages = packages.map(str::to_owned).collect();
+        let mut layout = Self { test_folders, shipped_modules: HashSet::new(), packages };
         layout.shipped_modules = layout.shipped_modules_among(&paths);
         layout
     }
@@ -120,12 +139,16 @@ impl Layout {
 
     pub fn is_test_side(&self, path: &str) -> bool {
         self.is_in_test_folder(path)
+            || (is_lone_test(file_name(snapshot_owner(path)))
+                && self.packages.contains(parent(path)))
             || (is_surely_test_side(path) && !self.shipped_modules.contains(path))
     }
 }
 
 fn is_surely_test_side(path: &str) -> bool {
-    is_test_file(path) || file_name(path) == "conftest.py" || is_in_test_folder(path)
+    is_test_file(snapshot_owner(path))
+        || file_name(path) == "conftest.py"
+        || is_in_test_folder(path)
 }
 
 fn is_in_test_folder(path: &str) -> bool {
@@ -167,6 +190,14 @@ mod tests {
         assert!(with_tests.is_test_side("demo/test_a.py"));
         assert!(with_tests.is_test_side("web/test_added_by_a_patch.py"));
         assert!(Layout::of(package).is_test_side("web/test_utils.py"));
+    }
+
+    #[test]
+    fn a_package_may_keep_its_tests_in_one_file_with_snapshots_beside_it() {
+        let layout = Layout::of(["package.json", "ui/package.json"]);
+        let tests = ["test.js", "test.js.snap", "ui/test.ts", "ui/a.test.js.md"];
+        assert_eq!(tests.map(|path| layout.is_test_side(path)), [true; 4]);
+        assert_eq!(["lib/test.js", "test.md"].map(|path| layout.is_test_side(path)), [false; 2]);
     }
 
     #[test]

@@ -169,7 +169,14 @@ impl InferEnvironment {
         }
         let input: Input = from_row(row)?;
         let proposal = row.get("proposal");
-        let name = digest(&(&input.repo, &input.sha, &input.runner, &input.test_files, self.fingerprint(), proposal));
+        let name = digest(&(
+            &input.repo,
+            &input.sha,
+            &input.runner,
+            &input.test_files,
+            self.fingerprint(),
+            proposal,
+        ));
         let (log_file, log) = create_log(context, "environments", &name)?;
         let request = Request {
             repo: &input.repo,

@@ -154,7 +154,8 @@ impl Request<'_> {
     pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
         let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
         // A project among the tests is input to them.
-        let around = folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
+        let around =
+            folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
         around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
     }
 }

@@ -172,6 +172,16 @@ impl Toolchain {
         }
         command.prepend_path(&self.root.join("bin"));
     }
+
+    /// Shows `command` its C headers, if it has any, and gives the prefix that they are in.
+    pub fn mount_headers(&self, command: &mut Command) -> Option<&Path> {
+        let headers = self.root.join("include");
+        let has_headers = headers.join(self.tool.program).exists();
+        if has_headers && !is_of_the_system(&self.root) {
+            command.read_only(&headers, &headers);
+        }
+        has_headers.then_some(&self.root)
+    }
 }
 
 impl fmt::Display for Toolchain {

@@ -1,77 +1,24 @@
-//! Runs npm, pnpm or Yarn on a folder that holds only manifests. No package's scripts are run.
+//! Runs a package manager on a folder that holds only manifests, without any package's scripts.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
-use super::{CACHES, MANAGER_FOLDER, Manager, Node};
+use super::managers::BINARY_LOCK;
+use super::{CACHES, MANAGER_FOLDER, Manager, Node, lifecycle};
 use crate::engine::digest;
 use crate::git::paths::parent;
 use crate::languages::environment::download::{Attempt, Downloader};
 use crate::languages::environment::index::without_credentials;
 use crate::languages::environment::toolchain::Toolchain;
+use crate::sandbox::TREE;
 use crate::sandbox::files::{folder_within, is_folder, lock, open_regular, read_text, remove};
-use crate::sandbox::{Command, TREE};
 
 const DEFAULT_REGISTRY: &str = "https://registry.npmjs.org/";
-
-impl Manager {
-    pub fn lock_file(&self) -> &'static str {
-        match self {
-            Self::Npm { .. } => "package-lock.json",
-            Self::Pnpm { .. } => "pnpm-lock.yaml",
-            Self::Yarn => "yarn.lock",
-        }
-    }
-
-    /// The package that holds it, unless it comes with Node.js.
-    fn package(&self) -> Option<String> {
-        match self {
-            Self::Npm { .. } => None,
-            Self::Pnpm { version, .. } => Some(format!("pnpm@{version}")),
-            Self::Yarn => Some("yarn@1".into()),
-        }
-    }
-
-    /// Takes the lock file's versions, and mends it where it does not fit the manifests.
-    fn arguments(&self) -> String {
-        let own = match self {
-            Self::Npm { before } => {
-                format!("npm install --force --no-audit --no-fund --before={before}T23:59:59Z")
-            }
-            Self::Pnpm { only, .. } => {
-                let root = (!only.is_empty()).then(|| "--filter=.".to_owned());
-                let filters = only.iter().map(|folder| format!("--filter={{./{folder}}}..."));
-                let filters: Vec<String> = filters.chain(root).collect();
-                let filters = shlex::try_join(filters.iter().map(String::as_str));
-                format!("pnpm install --no-frozen-lockfile {}", filters.unwrap_or_default())
-            }
-            Self::Yarn => "yarn install --ignore-engines --non-interactive".into(),
-        };
-        format!("{} --ignore-scripts", own.trim_end())
-    }
-
-    pub fn install_cmd(&self) -> String {
-        let npx = self.package().map(|package| format!("npx --yes --package={package} "));
-        npx.unwrap_or_default() + &self.arguments()
-    }
-}
-
-/// Keeps package managers from updating themselves, or refusing over versions.
-pub fn configure(command: &mut Command) {
-    for name in [
-        "engine_strict",
-        "manage_package_manager_versions",
-        "package_manager_strict",
-        "update_notifier",
-        "verify_deps_before_run",
-    ] {
-        command.set(&format!("npm_config_{name}"), "false");
-        command.set(&format!("pnpm_config_{name}"), "false");
-    }
-    command.set("npm_config_loglevel", "error");
-}
 
 /// Installs `wanted`, and gives it with the lock file that came of that.
 pub fn resolve(
@@ -84,6 +31,7 @@ pub fn resolve(
     let _resolving = lock(&remembered.with_extension("lock"))?;
     let with_lock = |text: String| {
         let mut node = wanted.clone();
+        node.manifests.0.remove(BINARY_LOCK);
         node.manifests.0.insert(lock_file.into(), text);
         node
     };
@@ -118,7 +66,15 @@ pub fn locked(
     let folder = node.folder(downloader);
     let _installing = lock(&folder.with_extension("lock"))?;
     if !is_folder(&folder) {
-        match install(node, &format!("installing-{}", node.key()), toolchain, downloader)? {
+        let installed = if node.scripts.is_empty() {
+            install(node, &format!("installing-{}", node.key()), toolchain, downloader)?
+        } else {
+            match locked(&node.plain(), toolchain, downloader)? {
+                Ok(plain) => lifecycle::install(node, &plain, toolchain, downloader)?,
+                failed => failed,
+            }
+        };
+        match installed {
             Ok(partial) => fs::rename(partial, &folder)?,
             Err(why) => return Ok(Err(why)),
         }
@@ -127,15 +83,21 @@ pub fn locked(
 }
 
 impl Node {
+    /// The same, with no install script run.
+    pub(super) fn plain(&self) -> Self {
+        Self { scripts: BTreeSet::new(), ..self.clone() }
+    }
+
     /// The day counts only where there is no lock file to go by.
-    fn key(&self) -> String {
+    pub(super) fn key(&self) -> String {
         let is_locked = self.manifests.0.contains_key(self.manager.lock_file());
         let is_dated = matches!(self.manager, Manager::Npm { .. });
         let manager = (!(is_locked && is_dated)).then_some(&self.manager);
-        digest(&(self.series, manager, &self.manifests.0))
+        let plain = digest(&(self.series, manager, &self.manifests.0));
+        if self.scripts.is_empty() { plain } else { digest(&(plain, &self.scripts)) }
     }
 
-    fn folder(&self, downloader: &Downloader) -> PathBuf {
+    pub(super) fn folder(&self, downloader: &Downloader) -> PathBuf {
         downloader.folder.join("packages").join(self.key())
     }
 }
@@ -153,6 +115,10 @@ fn install(
     remove(&partial);
     for (path, text) in &node.manifests.0 {
         fs::create_dir_all(partial.join(parent(path)))?;
+        if path == BINARY_LOCK {
+            fs::write(partial.join(path), STANDARD.decode(text)?)?;
+            continue;
+        }
         let text = text.replace("https://registry.yarnpkg.com/", DEFAULT_REGISTRY);
         fs::write(partial.join(path), text.replace(DEFAULT_REGISTRY, &registry))?;
     }
@@ -161,18 +127,12 @@ fn install(
     let get_manager = node.manager.package().map(|package| {
         format!("npm install --no-audit --no-fund --prefix {manager} {package} && ")
     });
-    let script =
-        format!("{}cd {name} && {}", get_manager.unwrap_or_default(), node.manager.arguments());
+    let (get_manager, preamble) = (get_manager.unwrap_or_default(), node.manager.preamble());
+    let script = format!("{get_manager}{preamble}cd {name} && {}", node.manager.arguments());
     let mut command = downloader.command(&script, &shared, toolchain);
     command.prepend_path(&inside.join(manager).join("node_modules/.bin"));
-    configure(&mut command);
-    for variable in ["npm_config_registry", "pnpm_config_registry", "YARN_REGISTRY"] {
-        command.set(variable, &registry);
-    }
-    for variable in ["npm_config_cache", "XDG_CACHE_HOME", "XDG_DATA_HOME"] {
-        command.set(variable, inside.join("cache").display().to_string());
-    }
-    command.set("CI", "true");
+    node.manager.configure(&mut command);
+    node.manager.connect(&mut command, &registry, &inside.join("cache").display().to_string());
     if let Err(why) = downloader.run(&command)? {
         remove(&partial);
         return Ok(Err(why));
@@ -191,7 +151,7 @@ fn install(
 }
 
 /// The user's registry, without any password.
-fn registry() -> String {
+pub fn registry() -> String {
     let variables = ["npm_config_registry", "NPM_CONFIG_REGISTRY"];
     let chosen = variables.iter().find_map(|name| std::env::var(name).ok()).or_else(|| {
         let settings = crate::engine::text::read(&dirs::home_dir()?.join(".npmrc")).ok()?;

@@ -7,12 +7,13 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
+use super::project::join;
 use crate::git::commit::Commit;
 use crate::git::paths::{file_name, folders, parent};
 use crate::languages::layout;
 use crate::sandbox::files::read_text;
 
-const DEPENDENCY_KEYS: [&str; 4] =
+pub const DEPENDENCY_KEYS: [&str; 4] =
     ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 /// Leaving the other keys out lets commits share an install, and keeps their scripts from running.
 const OTHER_KEYS: &[&str] = &[
@@ -26,6 +27,10 @@ const OTHER_KEYS: &[&str] = &[
     "pnpm",
     "dependenciesMeta",
     "peerDependenciesMeta",
+    "installConfig",
+    "patchedDependencies",
+    "catalog",
+    "catalogs",
 ];
 const SETTINGS: &[&str] = &[".npmrc", ".pnpmfile.cjs", "pnpm-workspace.yaml"];
 const MAX_BYTES: u64 = 64 << 20;
@@ -37,8 +42,7 @@ pub struct Manifests(pub BTreeMap<String, String>);
 impl Manifests {
     /// Also gives the names of the git and URL dependencies, which are left out.
     pub fn of(commit: &Commit) -> (Self, BTreeSet<String>) {
-        let has_workspace = commit.has("pnpm-workspace.yaml")
-            || !package(commit, "package.json")["workspaces"].is_null();
+        let has_workspace = is_workspace(commit, "");
         let (mut files, mut left_out) = (BTreeMap::new(), BTreeSet::new());
         for path in commit.paths().filter(|path| !path.contains("node_modules/")) {
             if path == "package.json" || (has_workspace && file_name(path) == "package.json") {
@@ -53,6 +57,19 @@ impl Manifests {
         }
         files.entry("package.json".into()).or_insert_with(|| "{}".into());
         (Self(files), left_out)
+    }
+
+    /// Makes the root's package depend on `packages` too, each a name and a version.
+    pub fn add(&mut self, packages: &BTreeMap<String, String>) {
+        let Some(text) = self.0.get_mut("package.json").filter(|_| !packages.is_empty()) else {
+            return;
+        };
+        let mut root: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
+        let mut all =
+            root.get("devDependencies").and_then(Value::as_object).cloned().unwrap_or_default();
+        all.extend(packages.iter().map(|(name, version)| (name.clone(), version.as_str().into())));
+        root.insert("devDependencies".into(), all.into());
+        *text = Value::Object(root).to_string();
     }
 
     /// The folder of each package; the root's is empty.
@@ -72,6 +89,11 @@ impl Manifests {
         let found = |folder| self.0.get_key_value(&format!("{folder}/package.json"));
         folders(path).find_map(found).map(|(manifest, _)| parent(manifest))
     }
+}
+
+pub fn is_workspace(commit: &Commit, folder: &str) -> bool {
+    commit.has(&join(folder, "pnpm-workspace.yaml"))
+        || !package(commit, &join(folder, "package.json"))["workspaces"].is_null()
 }
 
 /// A `package.json`; null if it is missing or broken.
@@ -118,7 +140,7 @@ pub fn trimmed_npm_lock(text: String) -> String {
 }
 
 fn is_off_the_registry(wanted: &str) -> bool {
-    let is_local = ["npm:", "workspace:", "file:", "link:", "catalog:", "."];
+    let is_local = ["npm:", "workspace:", "file:", "link:", "catalog:", "patch:", "portal:", "."];
     wanted.contains('/') && !is_local.iter().any(|start| wanted.starts_with(start))
 }
 

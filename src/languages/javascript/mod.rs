@@ -1,9 +1,13 @@
 //! JavaScript and TypeScript, on Node.js.
 
 mod install;
+mod lifecycle;
+mod managers;
 mod manifests;
 mod packages;
+mod project;
 mod recipes;
+mod repairs;
 mod runners;
 mod scripts;
 
@@ -13,8 +17,9 @@ use anyhow::Result;
 use git2::Repository;
 use regex::Regex;
 
+use self::managers::Manager;
 pub use self::packages::Node;
-use self::packages::{CACHES, MANAGER_FOLDER, Manager};
+use self::packages::{CACHES, MANAGER_FOLDER};
 use super::environment::toolchain::Tool;
 use super::environment::{Inferred, Request};
 use super::runner::Runner;
@@ -37,6 +42,13 @@ const CONVENTIONS: Conventions = Conventions {
         "mocha.opts",
         "jestconfig.json",
         ".swcrc",
+        ".yarnrc.yml",
+        "bunfig.toml",
+        "jasmine.json",
+        "ava.config.*",
+        ".taprc",
+        ".nycrc*",
+        "nyc.config.*",
         "jest.config.*",
         "jest.setup.*",
         "vitest.config.*",
@@ -106,7 +118,7 @@ impl Language for JavaScriptLanguage {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             [
                 r"(?:^|[-_])(?:tests?|spec)\.[a-z]+$",
-                r"(?m)^(?:describe|it|test|suite)(?:\.[a-zA-Z]+)?\(",
+                r"(?m)^(?:(?:describe|it|test|suite|tape)(?:\.[a-zA-Z]+)?|(?:t|tap)\.[a-zA-Z]+)\(",
             ]
             .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
         });
@@ -128,9 +140,13 @@ impl Language for JavaScriptLanguage {
 
     fn runners(&self) -> &'static [(&'static str, &'static dyn Runner)] {
         &[
+            ("ava", &runners::AVA),
+            ("jasmine", &runners::JASMINE),
             ("jest", &runners::JEST),
             ("mocha", &runners::MOCHA),
             ("node", &runners::NODE),
+            ("tap", &runners::TAP),
+            ("tape", &runners::TAPE),
             ("vitest", &runners::VITEST),
         ]
     }
@@ -166,20 +182,65 @@ fn script_runner(test: &str, manifests: &[String]) -> Option<&'static str> {
         ("mocha", "mocha", "mocha"),
         ("node", "node:test", "node --test"),
     ];
+    // These are words too, and parts of other words, so they count only as a command or a package.
+    static SHORT_NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            r#"(?m)^(?:import|const|var|let|require|\})[^\n'"`]*['"](ava|tape?|bun:test)['"]"#,
+            r#"[ "/](ava|jasmine|tape?)(?:\.js)?[ "]"#,
+        ]
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    let short = |pattern: &Regex, text: &str| {
+        let found = pattern.captures(text)?;
+        ["ava", "jasmine", "tap", "tape", "bun:test"].into_iter().find(|name| *name == &found[1])
+    };
     let is_quoted = |text: &str, name: &str| {
         ['"', '\''].iter().any(|q| text.contains(&format!("{q}{name}{q}")))
     };
+    let [import, command] = &*SHORT_NAMES;
+    match short(import, test) {
+        Some("bun:test") => return None,
+        Some(name) if manifests.iter().any(|text| is_quoted(text, name)) => return Some(name),
+        _ => {}
+    }
     let imported = RUNNERS.iter().find(|(_, module, _)| is_quoted(test, module));
+    let named_in = |place: &String| {
+        let found = RUNNERS.iter().find(|(_, _, command)| place.contains(command));
+        found.map(|(name, ..)| *name).or_else(|| short(command, place))
+    };
     let declared = || {
         manifests.iter().find_map(|manifest| {
             let package: serde_json::Value = serde_json::from_str(manifest).ok()?;
             let scripts = &package["scripts"];
             let places =
                 [&scripts["test"], scripts, &package["devDependencies"]].map(ToString::to_string);
-            places
-                .iter()
-                .find_map(|place| RUNNERS.iter().find(|(_, _, command)| place.contains(command)))
+            places.iter().find_map(named_in)
         })
     };
-    imported.or_else(declared).map(|(name, ..)| *name)
+    imported.map(|(name, ..)| *name).or_else(declared)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_name_is_a_runner_only_as_a_command_or_an_import() {
+        let cases = [
+            ("", r#"{"scripts": {"test": "xo && ava"}}"#, Some("ava")),
+            ("", r#"{"scripts": {"test": "nyc jasmine spec/*.js"}}"#, Some("jasmine")),
+            ("", r#"{"scripts": {"test": "java -jar bootstrap | tap-spec"}}"#, None),
+            ("", r#"{"scripts": {"test": "mocha -R tap"}}"#, Some("mocha")),
+            ("emit('tap')", r#"{"devDependencies": {"jest": "1", "tap": "1"}}"#, Some("jest")),
+            (
+                "var t = require('tape')",
+                r#"{"devDependencies": {"tap": "", "tape": ""}}"#,
+                Some("tape"),
+            ),
+            ("import { it } from 'bun:test'", r#"{"devDependencies": {"jest": "1"}}"#, None),
+        ];
+        for (test, manifest, runner) in cases {
+            assert_eq!(script_runner(test, &[manifest.to_owned()]), runner, "{manifest}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! A workspace's packages are relative links, so in every state they lead to that state's tree.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process;
@@ -9,9 +10,9 @@ use std::process;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::TOOL;
-use super::install;
+use super::lifecycle::is_package_name;
 use super::manifests::Manifests;
+use super::{Manager, TOOL, install};
 use crate::engine::pipeline::operator::Context;
 use crate::languages::environment::Installed;
 use crate::languages::environment::download::{Downloader, is_inner_path};
@@ -20,33 +21,25 @@ use crate::languages::environment::{Environment, Locked};
 use crate::sandbox::files::{folder_within, is_folder, remove};
 use crate::sandbox::{Command, Sandbox, TREE};
 
-/// The folder of an install that holds pnpm or Yarn, and where a state finds it.
+/// The folder of an install that holds its package manager, and where a state finds it.
 pub(super) const MANAGER_FOLDER: &str = ".foresight-manager";
 pub(super) const MANAGER: &str = "/opt/foresight/manager";
 
 /// Where tools write inside `node_modules`. Each state has its own.
 pub(super) const CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".vitest"];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "snake_case")]
-pub(super) enum Manager {
-    /// `before` is the last day whose releases may be taken.
-    Npm {
-        before: chrono::NaiveDate,
-    },
-    /// `only` names the workspace's packages to install for; none means all.
-    Pnpm {
-        version: String,
-        only: Vec<String>,
-    },
-    Yarn,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub series: u32,
     pub(super) manager: Manager,
+    /// Their paths are within `project`.
     pub(super) manifests: Manifests,
+    /// The folder in which packages are installed; empty for the root.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) project: String,
+    /// The packages whose install scripts run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) scripts: BTreeSet<String>,
 }
 
 impl Locked for Node {
@@ -56,7 +49,11 @@ impl Locked for Node {
         {
             return Err(format!("`{version}` is not a version of pnpm"));
         }
-        match self.manifests.0.keys().find(|path| !is_inner_path(path)) {
+        if let Some(name) = self.scripts.iter().find(|name| !is_package_name(name)) {
+            return Err(format!("`{name}` is not the name of a package"));
+        }
+        let project = Some(&self.project).filter(|folder| !folder.is_empty());
+        match self.manifests.0.keys().chain(project).find(|path| !is_inner_path(path)) {
             Some(path) => Err(format!("`{path}` is not a path in the repository")),
             None => Ok(()),
         }
@@ -72,7 +69,7 @@ impl Locked for Node {
         let toolchain = TOOL.require(self.series, downloader.context)?;
         let folder = install::locked(self, &toolchain, downloader)?
             .map_err(|why| anyhow!("the locked packages could not be installed: {why}"))?;
-        Ok(Box::new(Packages { manifests: &self.manifests, toolchain, folder }))
+        Ok(Box::new(Packages { node: self, toolchain, folder }))
     }
 
     fn interpreter(&self) -> String {
@@ -84,12 +81,20 @@ impl Locked for Node {
     }
 
     fn install_cmd(&self) -> String {
-        self.manager.install_cmd()
+        let mut script = self.manager.install_cmd();
+        if !self.scripts.is_empty() {
+            script =
+                self.scripts.iter().fold(script + " && npm rebuild", |all, name| all + " " + name);
+        }
+        match shlex::try_quote(&self.project) {
+            Ok(folder) if !self.project.is_empty() => format!("( cd ./{folder} && {script} )"),
+            _ => script,
+        }
     }
 }
 
 pub(super) struct Packages<'a> {
-    manifests: &'a Manifests,
+    node: &'a Node,
     toolchain: Toolchain,
     folder: PathBuf,
 }
@@ -102,13 +107,14 @@ impl Installed for Packages<'_> {
         scratch: &Path,
         command: &mut Command,
     ) -> Result<()> {
-        for package in self.manifests.packages() {
-            let relative = Path::new(package).join("node_modules");
-            let installed = folder_within(&self.folder, &relative);
-            let Some((installed, _)) = installed.zip(folder_within(tree, Path::new(package)))
-            else {
+        let project = Path::new(&self.node.project);
+        for package in self.node.manifests.packages() {
+            let installed = folder_within(&self.folder, &Path::new(package).join("node_modules"));
+            let package = project.join(package);
+            let Some((installed, _)) = installed.zip(folder_within(tree, &package)) else {
                 continue;
             };
+            let relative = package.join("node_modules");
             let (place, inside) = (tree.join(&relative), Path::new(TREE).join(&relative));
             remove(&place);
             if !sandbox.is_confined() {
@@ -129,8 +135,8 @@ impl Installed for Packages<'_> {
             command.read_only(&manager, MANAGER);
             command.prepend_path(&sandbox.inside(&manager, MANAGER).join("node_modules/.bin"));
         }
-        command.prepend_path(&sandbox.inside(tree, TREE).join("node_modules/.bin"));
-        install::configure(command);
+        command.prepend_path(&sandbox.inside(tree, TREE).join(project).join("node_modules/.bin"));
+        self.node.manager.configure(command);
         Ok(())
     }
 }

@@ -1,15 +1,22 @@
 //! Tries the likeliest Node.js, install and build for a commit, until its tests can be collected.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
 use anyhow::Result;
 use chrono::{Datelike, NaiveDate};
 use serde_json::Value;
 
-use super::TOOL;
-use super::manifests::{Manifests, package, trimmed_npm_lock};
-use super::{Manager, Node, install, scripts};
+use super::lifecycle::{self, Scripted};
+use super::manifests::{Manifests, package};
+use super::project::{self, Project, join};
+use super::repairs::{Additions, Repairs, mentions};
+use super::{Manager, Node, TOOL, install, scripts};
 use crate::git::commit::Commit;
-use crate::languages::environment::download::GRACE;
+use crate::git::paths::folders;
+use crate::languages::environment::download::{Attempt, GRACE};
 use crate::languages::environment::search::Search;
+use crate::languages::environment::toolchain::Toolchain;
 use crate::languages::environment::{Inferred, Request};
 use crate::languages::{Ecosystem, layout};
 
@@ -20,39 +27,159 @@ const OLDEST_WITH_RUNNER: u32 = 20;
 /// How far from the ideal release an installed one may be, and save a download.
 const SLACK: u32 = 4;
 
+/// How many repairs one install gets.
+const MAX_REPAIRS: usize = 6;
+
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
-    let root = package(&search.commit, "package.json");
-    let (manifests, left_out) = Manifests::of(&search.commit);
-    if !left_out.is_empty() {
-        let names = Vec::from_iter(left_out).join(", ");
-        search.tried.push(format!("left out, as they are not on the registry: {names}"));
-    }
-    let installs = installs(&search, &root, &manifests);
-    let builds = builds(&search, &root, &manifests);
-    let candidates = candidates(&search, &root)?;
-    let obtained = candidates.iter().filter_map(|series| TOOL.obtain(*series, request.context));
-    let mut obtained = obtained.take(2).peekable();
-    obtained.peek().ok_or_else(|| TOOL.missing(candidates[0]))?;
-    for toolchain in obtained {
-        for (described, manager, manifests) in installs.iter().cloned() {
-            let wanted = Node { series: toolchain.series, manager, manifests };
-            let installed = install::resolve(&wanted, &toolchain, &search.downloader)?;
-            for build in &builds {
-                let built = if build.is_some() { ", built in each state" } else { "" };
-                let recipe = format!("{toolchain}, {described}{built}");
-                let ecosystem = installed.clone().map(Ecosystem::Node);
-                if search.attempt(recipe, ecosystem, build.clone(), is_test)? || installed.is_err()
-                {
-                    break;
-                }
-            }
-            if search.has_tests() {
-                return Ok(search.finish());
-            }
+    for folder in project::folders(request, &search.commit) {
+        try_project(&mut search, &Project::open(request, folder)?)?;
+        if search.has_tests() {
+            break;
         }
     }
     Ok(search.finish())
+}
+
+fn try_project(search: &mut Search, project: &Project) -> Result<()> {
+    if !project.left_out.is_empty() {
+        let names = project.left_out.join(", ");
+        search.tried.push(format!("left out, as they are not on the registry: {names}"));
+    }
+    let (installs, context) = (installs(search, project), search.request.context);
+    let candidates = candidates(search, project)?;
+    let obtained = candidates.iter().filter_map(|series| TOOL.obtain(*series, context));
+    let mut obtained = obtained.take(2).peekable();
+    obtained.peek().ok_or_else(|| TOOL.missing(candidates[0]))?;
+    let place = match project.folder.as_str() {
+        "" => String::new(),
+        folder => format!(", in {folder}"),
+    };
+    for toolchain in obtained {
+        for (described, manager, manifests) in installs.iter().cloned() {
+            let (series, folder) = (toolchain.series, project.folder.clone());
+            let wanted =
+                Node { series, manager, manifests, project: folder, scripts: BTreeSet::new() };
+            let described = format!("{toolchain}, {described}{place}");
+            try_install(search, project, &toolchain, &wanted, &described)?;
+            if search.has_tests() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Tries each build. A failure that is new leads to repairs, which are tried first.
+fn try_install(
+    search: &mut Search,
+    project: &Project,
+    toolchain: &Toolchain,
+    wanted: &Node,
+    described: &str,
+) -> Result<()> {
+    let (builds, tested) = (builds(search, project), tested_package(search, project));
+    let scripted = match plain_install(search, toolchain, wanted, &Additions::default())? {
+        Ok((_, folder)) => lifecycle::find(&folder),
+        Err(why) => return search.attempt(described.into(), Err(why), None, is_test).map(drop),
+    };
+    let mut scripts = addons_in_use(search, project, &scripted);
+    if !scripts.is_empty() {
+        let additions = Additions { scripts, ..Additions::default() };
+        let installed = install_with(search, toolchain, wanted, &additions)?;
+        search.tried.extend(installed.as_ref().err().map(|why| format!("{described}: {why}")));
+        scripts = installed.map(|node| node.scripts).unwrap_or_default();
+    }
+    let with_build =
+        |build| Additions { build, scripts: scripts.clone(), packages: BTreeMap::new() };
+    let usual: Vec<Additions> = builds.iter().cloned().map(with_build).collect();
+    let mut waiting: Vec<Additions> = usual.iter().rev().cloned().collect();
+    let (mut seen, mut failures, mut repaired) = (Vec::new(), BTreeSet::new(), 0);
+    while let Some(mut additions) = waiting.pop() {
+        let is_repair = !usual.contains(&additions);
+        if seen.contains(&additions) || (is_repair && repaired == MAX_REPAIRS) {
+            continue;
+        }
+        repaired += usize::from(is_repair);
+        seen.push(additions.clone());
+        let installed = install_with(search, toolchain, wanted, &additions)?;
+        let plain = installed.as_ref().ok().map(|node| {
+            additions.scripts = node.scripts.clone();
+            node.plain().folder(&search.downloader)
+        });
+        let recipe = format!("{described}{}", additions.described());
+        let (ecosystem, build) = (installed.map(Ecosystem::Node), additions.build.clone());
+        if search.attempt(recipe.clone(), ecosystem, build, is_test)? {
+            break;
+        }
+        let failure = search.tried.last().map_or("", |why| why.trim_start_matches(&recipe));
+        if let Some(plain) = plain.filter(|_| failures.insert(failure.to_owned())) {
+            let repairs =
+                Repairs { commit: &search.commit, project, tested: &tested, builds: &builds };
+            let mut repairs = repairs.of(&additions, failure, &lifecycle::find(&plain));
+            // A build of the user's takes the place of any other.
+            repairs
+                .retain(|repair| search.custom.build.is_none() || repair.build == additions.build);
+            waiting.extend(repairs.into_iter().rev());
+        }
+    }
+    Ok(())
+}
+
+/// `wanted` with the packages of `additions`, and the folder in which it is installed.
+fn plain_install(
+    search: &Search,
+    toolchain: &Toolchain,
+    wanted: &Node,
+    additions: &Additions,
+) -> Result<Attempt<(Node, PathBuf)>> {
+    let mut wanted = wanted.clone();
+    wanted.manifests.add(&additions.packages);
+    Ok(match install::resolve(&wanted, toolchain, &search.downloader)? {
+        Ok(node) => {
+            install::locked(&node, toolchain, &search.downloader)?.map(|folder| (node, folder))
+        }
+        Err(why) => Err(why),
+    })
+}
+
+fn install_with(
+    search: &Search,
+    toolchain: &Toolchain,
+    wanted: &Node,
+    additions: &Additions,
+) -> Result<Attempt<Node>> {
+    match plain_install(search, toolchain, wanted, additions)? {
+        Ok((node, plain)) if !additions.scripts.is_empty() => {
+            let node = Node { scripts: additions.scripts.clone(), ..node };
+            lifecycle::resolve(&node, &plain, toolchain, &search.downloader)
+        }
+        installed => Ok(installed.map(|(node, _)| node)),
+    }
+}
+
+/// The addons that the project needs to run, or that its tests name. Some are loaded only when
+/// first used, which would fail tests and no trial.
+fn addons_in_use(search: &Search, project: &Project, scripted: &[Scripted]) -> BTreeSet<String> {
+    let tested = join(&tested_package(search, project), "package.json");
+    let manifests = [&project.root, &package(&search.commit, &tested)];
+    let tests =
+        Vec::from_iter(search.trial_files(is_test).iter().map(|file| search.commit.read(file)));
+    lifecycle::names(scripted, |Scripted { name, compiles, .. }| {
+        *compiles
+            && (manifests.iter().any(|package| package["dependencies"][name].is_string())
+                || tests.iter().any(|text| mentions(text, name)))
+    })
+}
+
+/// The folder of the innermost package around the first test.
+fn tested_package(search: &Search, project: &Project) -> String {
+    let first = search.trial_files(is_test).into_iter().next().unwrap_or_default();
+    let is_package = |folder: &&str| {
+        let manifest = join(folder, "package.json");
+        search.commit.has(&manifest) && !layout::is_test_side(&manifest)
+    };
+    folders(&first).rev().find(is_package).unwrap_or(&project.folder).to_owned()
 }
 
 fn is_test(path: &str) -> bool {
@@ -61,52 +188,39 @@ fn is_test(path: &str) -> bool {
 }
 
 /// No build, then that of the package with the most tests, and then the whole project's.
-fn builds(search: &Search, root: &Value, manifests: &Manifests) -> Vec<Option<String>> {
+fn builds(search: &Search, project: &Project) -> Vec<Option<String>> {
+    let Project { folder, root, manifests, commit, .. } = project;
     // Without the build that the tests wait for, they could load a bundle committed long before.
-    let certain = search.custom.build.clone().or_else(|| scripts::before_tests(&root["scripts"]));
+    let certain =
+        search.custom.build.clone().or_else(|| scripts::before_tests(&root["scripts"], folder));
     if certain.is_some() {
         return vec![certain];
     }
-    let main = search.trial_files(is_test).first().and_then(|file| manifests.owner(file));
-    let of_main = main.and_then(|folder| {
-        let manifest = package(&search.commit, &format!("{folder}/package.json"));
-        scripts::build(&manifest["scripts"], folder)
+    let first = search.trial_files(is_test).into_iter().next().unwrap_or_default();
+    let within = first.strip_prefix(folder).unwrap_or_default().trim_start_matches('/');
+    let of_main = manifests.owner(within).and_then(|main| {
+        let manifest = package(commit, &format!("{main}/package.json"));
+        scripts::build(&manifest["scripts"], &project.place_of(main))
     });
-    let builds = [of_main, scripts::build(&root["scripts"], "")].into_iter().flatten();
+    let builds = [of_main, scripts::build(&root["scripts"], folder)].into_iter().flatten();
     [None].into_iter().chain(builds.map(Some)).collect()
 }
 
 /// The project's own manager with its lock file, and then npm as of the day.
-fn installs(
-    search: &Search,
-    root: &Value,
-    manifests: &Manifests,
-) -> Vec<(String, Manager, Manifests)> {
-    let commit = &search.commit;
+fn installs(search: &Search, project: &Project) -> Vec<(String, Manager, Manifests)> {
+    let Project { commit, root, manifests, .. } = project;
     let before = search.custom.as_of.unwrap_or(commit.date());
-    let mut managers = Vec::new();
-    if commit.has("pnpm-lock.yaml") {
-        let version = pnpm_version(root, &commit.read("pnpm-lock.yaml"));
-        let only = manifests.tested_packages(commit);
-        if !only.is_empty() {
-            let manager = Manager::Pnpm { version: version.clone(), only };
-            managers.push(("pnpm, for the packages with tests", manager));
+    let own = Manager::of(commit, root, before).filter(|_| search.custom.as_of.is_none());
+    let narrowed = match (&own, manifests.tested_packages(commit)) {
+        (Some(Manager::Pnpm { version, .. }), only) if !only.is_empty() => {
+            Some(Manager::Pnpm { version: version.clone(), only })
         }
-        managers.push(("pnpm", Manager::Pnpm { version, only: Vec::new() }));
-    } else if commit.read("yarn.lock").contains("# yarn lockfile v1") {
-        managers.push(("yarn", Manager::Yarn));
-    } else if commit.has("package-lock.json") {
-        managers.push(("npm, with the lock file", Manager::Npm { before }));
-    }
-    let locked = managers.into_iter().filter(|_| search.custom.as_of.is_none());
-    let locked = locked.map(|(described, manager)| {
+        _ => None,
+    };
+    let locked = narrowed.into_iter().chain(own).map(|manager| {
         let mut manifests = manifests.clone();
-        let lock = match manager {
-            Manager::Npm { .. } => trimmed_npm_lock(commit.read(manager.lock_file())),
-            _ => commit.read(manager.lock_file()),
-        };
-        manifests.0.insert(manager.lock_file().into(), lock);
-        (described.to_owned(), manager, manifests)
+        manifests.0.extend(manager.files(commit));
+        (manager.described(), manager, manifests)
     });
     // A maintainer may depend on a release of their own that they have yet to publish.
     let later = search.custom.as_of.is_none().then(|| before + GRACE);
@@ -117,31 +231,18 @@ fn installs(
     locked.chain(dated).collect()
 }
 
-/// Before 9, early releases of a series fail on a later Node.js, so its last is taken.
-fn pnpm_version(root: &Value, lock: &str) -> String {
-    let declared = root["packageManager"].as_str().and_then(|text| text.strip_prefix("pnpm@"));
-    match declared.and_then(|text| text.parse::<semver::Version>().ok()) {
-        Some(v) if v.major >= 9 && v.pre.is_empty() => {
-            format!("{}.{}.{}", v.major, v.minor, v.patch)
-        }
-        Some(v) => v.major.to_string(),
-        None => {
-            let format = lock.lines().next().unwrap_or_default();
-            let readers = [("5.4", "7"), (" 5", "6"), ("6.", "8")];
-            readers.iter().find(|(mark, _)| format.contains(mark)).map_or("9", |r| r.1).to_owned()
-        }
-    }
-}
-
 /// The series to try, best first.
-fn candidates(search: &Search, root: &Value) -> Result<Vec<u32>> {
+fn candidates(search: &Search, project: &Project) -> Result<Vec<u32>> {
+    let Project { commit, root, .. } = project;
     if let Some(series) = search.chosen_series(&TOOL)? {
         return Ok(vec![series]);
     }
     let oldest = if search.request.runner == "node" { OLDEST_WITH_RUNNER } else { OLDEST };
     let engines = root["engines"]["node"].as_str().and_then(|text| TOOL.series_in(text));
-    let oldest = engines.unwrap_or_default().max(oldest).max(oldest_for_pnpm(&search.commit, root));
-    let ideal = pinned(&search.commit, root).unwrap_or(series_on(search.commit.date())).max(oldest);
+    let for_manager = Manager::of(commit, root, commit.date()).map_or(0, |own| own.oldest_node());
+    let oldest = engines.unwrap_or_default().max(oldest).max(for_manager);
+    let pinned = pinned(commit, root).or_else(|| pinned(&search.commit, root));
+    let ideal = pinned.unwrap_or(series_on(commit.date())).max(oldest);
     let installed = TOOL.installed(search.request.context).into_iter().map(|t| t.series);
     let mut installed: Vec<u32> = installed.filter(|series| *series >= oldest).collect();
     installed.sort_by_key(|series| series.abs_diff(ideal));
@@ -153,18 +254,6 @@ fn candidates(search: &Search, root: &Value) -> Result<Vec<u32>> {
         }
     }
     Ok(candidates)
-}
-
-/// Each series of pnpm refuses to start on an older Node.js.
-fn oldest_for_pnpm(commit: &Commit, root: &Value) -> u32 {
-    let version =
-        commit.has("pnpm-lock.yaml").then(|| pnpm_version(root, &commit.read("pnpm-lock.yaml")));
-    match version.and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(0) {
-        11.. => 22,
-        9.. => 18,
-        8 => 16,
-        _ => OLDEST,
-    }
 }
 
 fn pinned(commit: &Commit, root: &Value) -> Option<u32> {
@@ -181,17 +270,11 @@ fn series_on(day: NaiveDate) -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn versions_follow_the_day_and_the_lock_file() {
+    fn versions_follow_the_day() {
         let on = |day: &str| series_on(day.parse().unwrap());
         assert_eq!(["2023-06-01", "2023-11-01", "2025-12-01"].map(on), [18, 20, 24]);
-        let locks = ["lockfileVersion: 5.3", "lockfileVersion: 5.4", "lockfileVersion: '6.0'"];
-        assert_eq!(locks.map(|lock| pnpm_version(&Value::Null, lock)), ["6", "7", "8"]);
-        let declared = |text| pnpm_version(&json!({ "packageManager": text }), "");
-        assert_eq!(["pnpm@7.1.0", "pnpm@10.4.0+sha512.ab"].map(declared), ["7", "10.4.0"]);
     }
 }

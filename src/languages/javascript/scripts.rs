@@ -5,19 +5,77 @@ use serde_json::Value;
 /// Scripts with one of these in their name make nothing that tests load.
 const BY_PRODUCTS: &[&str] =
     &["types", "dts", "tsd", "man", "doc", "docs", "lint", "minify", "deno"];
+/// Those with one of these make nothing either, or never end, or reach beyond the tree.
+const NO_MAKERS: &[&str] = &[
+    "bench",
+    "benchmark",
+    "check",
+    "clean",
+    "cover",
+    "coverage",
+    "debug",
+    "deploy",
+    "dev",
+    "format",
+    "postpublish",
+    "postversion",
+    "preversion",
+    "publish",
+    "release",
+    "serve",
+    "start",
+    "test",
+    "tests",
+    "posttest",
+    "watch",
+];
+/// The scripts that usually generate files, in the order in which they are tried.
+const USUAL_MAKERS: &[&str] = &[
+    "generate",
+    "codegen",
+    "gen",
+    "prebuild",
+    "compile",
+    "build",
+    "pretest",
+    "prepare",
+    "postinstall",
+    "prepack",
+    "prepublish",
+    "prepublishOnly",
+];
 const MAX_SCRIPTS: usize = 100;
 
-/// The builds that the project runs before its own tests.
-pub fn before_tests(scripts: &Value) -> Option<String> {
+/// The builds that the package in `folder` runs before its own tests.
+pub fn before_tests(scripts: &Value, folder: &str) -> Option<String> {
     let steps = ["pretest", "test"].into_iter().flat_map(|name| steps(scripts, name));
     let called = steps.flat_map(|step| called_scripts(scripts, step));
     let builds = called.filter(|name| name.starts_with("build") || *name == "compile");
-    all_of(builds.filter_map(|name| expand(scripts, name, &mut Vec::new())).collect())
+    let commands = builds.filter_map(|name| expand(scripts, name, &mut Vec::new()));
+    from_root(all_of(commands.collect())?, folder)
 }
 
 /// The `build` script of the package in `folder`, to be run from the root.
 pub fn build(scripts: &Value, folder: &str) -> Option<String> {
-    let commands = expand(scripts, "build", &mut Vec::new())?;
+    from_root(expand(scripts, "build", &mut Vec::new())?, folder)
+}
+
+/// The scripts that may make a missing file: those that `names_file`, then the usual ones, and then
+/// a compiler that the `test` script starts with.
+pub fn makers(scripts: &Value, folder: &str, names_file: impl Fn(&str) -> bool) -> Vec<String> {
+    let may_make = |name: &&str| !name.split([':', '-']).any(|word| NO_MAKERS.contains(&word));
+    let all = scripts.as_object().into_iter().flatten();
+    let naming = all.filter(|(_, script)| script.as_str().is_some_and(&names_file));
+    let names = naming.map(|(name, _)| name.as_str()).filter(may_make);
+    let names = names.chain(USUAL_MAKERS.iter().copied());
+    let compiles = |step: &&str| matches!(step.split(' ').next(), Some("tsc" | "babel" | "rollup"));
+    let commands = names.filter_map(|name| expand(scripts, name, &mut Vec::new()));
+    let commands = commands.chain(steps(scripts, "test").filter(compiles).map(String::from));
+    let ends = |commands: &String| !commands.contains("--watch");
+    commands.filter(ends).filter_map(|commands| from_root(commands, folder)).collect()
+}
+
+fn from_root(commands: String, folder: &str) -> Option<String> {
     if folder.is_empty() {
         return Some(commands);
     }
@@ -33,7 +91,7 @@ fn steps<'a>(scripts: &'a Value, name: &str) -> impl Iterator<Item = &'a str> + 
 fn called_scripts<'a>(scripts: &Value, step: &'a str) -> Vec<&'a str> {
     let words: Vec<&str> = step.split_whitespace().collect();
     let names = match &words[..] {
-        ["npm" | "pnpm" | "yarn", "run", name] | ["pnpm" | "yarn", name] => vec![*name],
+        ["npm" | "pnpm" | "yarn" | "bun", "run", name] | ["pnpm" | "yarn", name] => vec![*name],
         ["run-s" | "run-p" | "npm-run-all", names @ ..] => names.to_vec(),
         _ => Vec::new(),
     };
@@ -53,7 +111,7 @@ fn expand<'a>(scripts: &'a Value, name: &'a str, seen: &mut Vec<&'a str>) -> Opt
         let called = called_scripts(scripts, step);
         if !called.is_empty() {
             commands.extend(called.into_iter().filter_map(|name| expand(scripts, name, seen)));
-        } else if !is_by_product {
+        } else if !is_by_product && !step.starts_with("husky") {
             commands.push(step.to_owned());
         }
     }
@@ -81,9 +139,9 @@ mod tests {
             "build:code": "bundle",
             "build:types": "tsc",
         });
-        assert_eq!(before_tests(&scripts).unwrap(), "rm -rf lib && bundle");
+        assert_eq!(before_tests(&scripts, "").unwrap(), "rm -rf lib && bundle");
         scripts["test"] = "vitest".into();
-        assert_eq!(before_tests(&scripts), None);
+        assert_eq!(before_tests(&scripts, ""), None);
     }
 
     #[test]

@@ -4,6 +4,8 @@
 mod cargo;
 mod django;
 mod go;
+mod node_installs;
+mod node_runners;
 mod scripts;
 
 use serde_json::{Value, json};

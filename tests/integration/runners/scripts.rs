@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use super::{Files, assert_chain, assert_outcomes, bed};
 use crate::support::bed::Bed;
 
-const ASSERT: &str = "const assert = require('assert');\n";
-const NODE_TEST: &str = "const { describe, it } = require('node:test');\n";
+pub const ASSERT: &str = "const assert = require('assert');\n";
+pub const NODE_TEST: &str = "const { describe, it } = require('node:test');\n";
 const VITEST: &str = "import { describe, it } from 'vitest';\n";
 
-fn manifest(test: &str, dependencies: Value) -> String {
+pub fn manifest(test: &str, dependencies: Value) -> String {
     json!({ "name": "root", "scripts": { "test": test }, "devDependencies": dependencies })
         .to_string()
 }
 
 /// A chain in the file `source`, whose tests begin with `header`.
 #[track_caller]
-fn assert_script_chain(bed: &Bed, start: Files, source: &str, tests: &str, header: &str) {
+pub fn assert_script_chain(bed: &Bed, start: Files, source: &str, tests: &str, header: &str) {
     let code = |rule: &str| format!("exports.sign = (n) => {{\n  {rule}\n  return 1;\n}};\n");
     let cases =
         [("positive", 2, 1), ("negative", -2, -1), ("zero", 0, 1)].map(|(name, n, sign)| {

@@ -15,7 +15,8 @@ use crate::languages::of_path;
 /// A name that more test files than this mention says nothing about who reads a fixture.
 const MAX_READERS: usize = 8;
 /// Code in these folders is input to tests, whatever its name.
-const SAMPLE_FOLDERS: &[&str] = &["testdata", "example_scripts", "__fixtures__", "node_modules"];
+const SAMPLE_FOLDERS: &[&str] =
+    &["testdata", "example_scripts", "__fixtures__", "node_modules", "tap-snapshots"];
 /// So is code in these, unless it is named as a test: they may also test a module of that name.
 pub const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data", "cases", "roots"];
 

@@ -10,7 +10,8 @@ use crate::languages::is_conventional;
 use crate::languages::layout::Layout;
 
 /// The rest of `package.json` is part of the program, such as its exports.
-const PACKAGE_JSON_KEYS: &[&str] = &["scripts", "jest", "mocha", "vitest", "babel"];
+const PACKAGE_JSON_KEYS: &[&str] =
+    &["scripts", "jest", "mocha", "vitest", "babel", "ava", "tap", "nyc"];
 pub struct Guard<'a> {
     source: &'a Files,
     reference: &'a Files,
@@ -78,4 +79,6 @@ impl<'a> Guard<'a> {
 
 pub fn is_runner_configuration(path: &str) -> bool {
     is_conventional(paths::file_name(path), |c| c.runner_configuration)
+        // Elsewhere, a `jasmine.js` may be source.
+        || path.contains("spec/support/jasmine.")
 }

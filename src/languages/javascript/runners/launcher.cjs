@@ -74,12 +74,13 @@ async function run(file) {
 }
 
 // Gives no status if the configuration is broken, or does not take this file for a test.
-async function attempt(task, { cwd, args, variables }, relay) {
+async function attempt(task, { cwd, args, variables, preload }, relay) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'run-'));
   task.channel = path.join(folder, 'channel');
   fs.writeFileSync(path.join(folder, 'task'), JSON.stringify(task));
   const env = { CI: 'true', NO_COLOR: '1', ...variables, ...process.env };
   env.FORESIGHT_TASK = path.join(folder, 'task');
+  if (preload) env.NODE_OPTIONS = `--require ${JSON.stringify(preload)} ${env.NODE_OPTIONS || ''}`;
 
   const lines = follow(task.channel);
   const drain = () => lines().forEach((line) => relay.take(JSON.parse(line)));

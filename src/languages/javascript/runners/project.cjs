@@ -3,8 +3,29 @@
 const fs = require('fs');
 const path = require('path');
 
-// `options` are those that are taken from the project's script, each with its value.
+// `options` are those that are taken from the project's script, each with its value. `scripts` are more
+// names for that script, and `preloads` says that the adapter is loaded before the test file.
 const RUNNERS = {
+  ava: {
+    call: /\bava(?![\w-])/,
+    scripts: /^(test[:_-])?ava$/,
+    configuration: /^ava\.config\./,
+    options: ['--config', '--node-arguments'],
+    args: (task, cwd, options) => [
+      ...[adapter('ava'), program('ava', cwd), ...joined(options)],
+      ...['--serial', '--verbose', '--timeout=24h', path.relative(cwd, task.path)],
+    ],
+  },
+  jasmine: {
+    call: /\bjasmine(?![\w-])/,
+    scripts: /^(test[:_-])?jasmine$/,
+    configuration: /^$/,
+    options: ['--config', '--require', '--helper'],
+    args: (task, cwd, options) => [
+      ...compiler(task, cwd),
+      ...[adapter('jasmine'), program('jasmine', cwd), ...joined(options)],
+    ],
+  },
   jest: {
     call: /\bjest\b/,
     configuration: /^jest\.config\./,
@@ -31,6 +52,31 @@ const RUNNERS = {
     options: ['--import', '--require', '-r', '--loader', '--conditions'],
     args: (task, cwd, options) => [...options, `--test-reporter=${adapter('node')}`, adapter('node')],
   },
+  tap: {
+    call: /\btap(?![\w-])/,
+    scripts: /^(test[:_-])?tap$/,
+    configuration: /^\.taprc$/,
+    options: ['--rcfile', '--node-arg', '--test-env', '--before', '--after'],
+    preloads: true,
+    args(task, cwd, options) {
+      const major = parseInt(manifest(installed('tap', cwd)).version, 10);
+      const uncovered = major >= 18 ? [] : ['--no-coverage', ...(major >= 14 ? ['--no-check-coverage'] : [])];
+      const flags = (script(RUNNERS.tap, cwd) || '').match(/--(no-)?(ts|esm|flow)(?!\S)/g) || [];
+      return [
+        ...[program('tap', cwd), ...joined(options), ...flags, ...uncovered],
+        ...['--no-bail', '--reporter=tap', '--timeout=86400', path.relative(cwd, task.path)],
+      ];
+    },
+    variables: { TAP_DISABLE_COVERAGE: '1' },
+  },
+  tape: {
+    call: /\btape(?![\w-])/,
+    scripts: /^(tests-only|(test[:_-])?tape)$/,
+    configuration: /^$/,
+    options: ['--require', '-r', '--import', '--loader'],
+    preloads: true,
+    args: (task, cwd, options) => [...compiler(task, cwd), ...options, task.path],
+  },
   vitest: {
     call: /\bvitest\b/,
     configuration: /^vitest\.(config|workspace)\./,
@@ -40,6 +86,14 @@ const RUNNERS = {
 };
 
 const adapter = (name) => path.join(__dirname, `${name}.cjs`);
+const joined = (options) => options.flatMap((word, index) => (index % 2 ? [] : `${word}=${options[index + 1]}`));
+
+// For a runner that compiles nothing, what stands in for Node.js in the project's script.
+function compiler(task, cwd) {
+  const hooks = { 'ts-node': 'ts-node/register', 'babel-node': '@babel/register', tsx: 'tsx/cjs' };
+  const words = (script(RUNNERS[task.runner], cwd) || '').split(/\s+/);
+  return Object.entries(hooks).flatMap(([name, hook]) => (words.includes(name) ? ['--require', hook] : []));
+}
 
 // `folder` and those above it, up to the tree's root.
 function upwards(folder) {
@@ -69,7 +123,8 @@ function program(name, cwd) {
 // The command in `folder`'s scripts that runs the unit tests with this runner.
 function script(runner, folder) {
   const scripts = manifest(folder).scripts || {};
-  const names = Object.keys(scripts).filter((name) => /^(tests?|(test[:_-])?(unit|node|specs?))$/.test(name));
+  const usual = /^(tests?|(test[:_-])?(unit|node|specs?))$/;
+  const names = Object.keys(scripts).filter((name) => usual.test(name) || runner.scripts?.test(name));
   const commands = names.sort().flatMap((name) => String(scripts[name]).split('&&'));
   return commands.find((command) => runner.call.test(command));
 }
@@ -81,20 +136,21 @@ function commands(task) {
   const folders = upwards(path.dirname(task.path));
   const isConfigured = (folder) => fs.readdirSync(folder).some((name) => runner.configuration.test(name));
   const configured = folders.filter(isConfigured);
-  const places = configured.length ? configured : [folders.find((f) => script(runner, f)) || process.cwd()];
+  const places = configured.length ? configured : [folders.find((f) => script(runner, f)) || path.resolve(task.project)];
   return places.map((cwd) => command(task, runner, cwd));
 }
 
 function command(task, runner, cwd) {
   const words = (script(runner, cwd) || '').match(/(?:[^\s"']|"[^"]*"|'[^']*')+/g) || [];
-  const [variables, options, forNode] = [{}, [], []];
+  const [variables, options, forNode] = [{ ...runner.variables }, [], []];
   words.map((word) => word.replace(/["']/g, '')).forEach((word, index, all) => {
     const [name, ...rest] = word.split('=');
     if (/^[A-Z_]+=/.test(word)) variables[name] = rest.join('=');
     else if (/^--(experimental-(?!test-cov)|expose-)/.test(word)) forNode.push(word);
     else if (runner.options.includes(name)) options.push(name, rest.join('=') || all[index + 1]);
   });
-  return { cwd, variables, args: [...forNode, ...runner.args(task, cwd, options)] };
+  const preload = runner.preloads && adapter('preload');
+  return { cwd, variables, preload, args: [...forNode, ...runner.args(task, cwd, options)] };
 }
 
 module.exports = { commands };
