@@ -1,5 +1,6 @@
 // Runs in AVA's worker before AVA does, since its reports to the main process stop when a test hangs.
 'use strict';
+const { existsSync } = require('fs');
 const Module = require('module');
 const { fileURLToPath, pathToFileURL } = require('url');
 const channel = require('./channel.cjs');
@@ -62,8 +63,16 @@ function hook({ prototype }) {
   };
 }
 
-// Up to AVA 3, the runner cannot be loaded before the worker has its options, and the worker lives
-// on for a while after its file has thrown.
+// Before AVA 6, the worker lives on for a while after its file has thrown.
+function overhear(ipc) {
+  const { send } = ipc;
+  ipc.send = (message) => {
+    isBroken = isBroken || message.type === 'uncaught-exception';
+    return send(message);
+  };
+}
+
+// Up to AVA 3, the runner cannot be loaded before the worker has its options.
 function startOld() {
   const load = Module._load;
   Module._load = function (request, parent, ...rest) {
@@ -71,12 +80,7 @@ function startOld() {
     if (request === '../runner' && parent.filename === entry) {
       Module._load = load;
       hook(loaded);
-      const ipc = parent.require('./ipc');
-      const { send } = ipc;
-      ipc.send = (message) => {
-        isBroken = isBroken || message.type === 'uncaught-exception';
-        return send(message);
-      };
+      overhear(parent.require('./ipc'));
     }
     return loaded;
   };
@@ -85,6 +89,8 @@ function startOld() {
 
 async function startNew() {
   hook((await import(new URL('../runner.js', pathToFileURL(entry)))).default);
+  const ipc = entry.replace(/base\.js$/, 'channel.cjs');
+  if (existsSync(ipc)) overhear(require(ipc));
   await import(pathToFileURL(entry));
 }
 

@@ -2,7 +2,8 @@
 // If the file throws before tap is in use, the launcher takes the error from its output.
 'use strict';
 const { AsyncResource } = require('async_hooks');
-const Module = require('module');
+const { existsSync } = require('fs');
+const { createRequire } = require('module');
 const channel = require('./channel.cjs');
 const nested = require('./nested.cjs');
 
@@ -127,7 +128,6 @@ function wrap(owner, name) {
 }
 
 const { runInAsyncScope } = AsyncResource.prototype;
-const load = Module._load;
 
 function adopt(t) {
   root = t;
@@ -149,12 +149,10 @@ AsyncResource.prototype.runInAsyncScope = function (...args) {
   return runInAsyncScope.apply(this, args);
 };
 
-// Before 13 it has no such scope.
-Module._load = function (request, ...rest) {
-  const loaded = load.call(this, request, ...rest);
-  if (!root && request === 'tap' && loaded.sub) adopt(loaded);
-  return loaded;
-};
+// Before 13 it has no such scope, and only one build.
+const fromTest = createRequire(channel.task.path);
+const manifest = fromTest.resolve.paths('tap').map((folder) => `${folder}/tap/package.json`).find(existsSync);
+if (parseInt(require(manifest).version, 10) < 13) adopt(fromTest('tap'));
 
 process.on('beforeExit', () => (isDrained = true));
 process.on('exit', () => {
