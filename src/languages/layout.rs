@@ -19,6 +19,7 @@ const TEST_FOLDERS: &[&str] = &[
     "test-fixtures",
     "test_fixtures",
     "__snapshots__",
+    "tap-snapshots",
     "__mocks__",
     "__fixtures__",
 ];
@@ -56,6 +57,20 @@ pub fn any_language(path: &str) -> Option<&'static str> {
 pub fn is_test_file(path: &str) -> bool {
     !path.contains("src/main/java/")
         && of_path(path).is_some_and(|(language, _)| language.is_test_name(file_name(path)))
+        || is_lone_test(path)
+}
+
+/// The `test.js` in which a small package keeps all its tests, given its path within that package.
+fn is_lone_test(path: &str) -> bool {
+    matches!(path, "test.js" | "test.mjs" | "test.cjs" | "test.ts")
+}
+
+/// The test that `path` is a snapshot of, if it lies beside it as AVA's do; or else `path`.
+fn snapshot_owner(path: &str) -> &str {
+    let owner = path.strip_suffix(".snap").or(path.strip_suffix(".md"));
+    owner
+        .filter(|owner| matches!(language(owner), Some("javascript" | "typescript")))
+        .unwrap_or(path)
 }
 
 /// Whether this is a test file or something that tests read: fixtures, snapshots, helpers.
@@ -86,6 +101,8 @@ pub struct Layout {
     shipped_modules: HashSet<String>,
     /// Files among the source that only tests use, if the trees' contents were read.
     test_modules: Option<HashSet<String>>,
+    /// The folders that have a `package.json`.
+    packages: HashSet<String>,
 }
 
 impl Layout {
@@ -135,7 +152,10 @@ impl Layout {
                 }
             }
         }
-        let mut layout = Self { test_folders, shipped_modules: HashSet::new(), test_modules: None };
+        let packages = paths.iter().filter_map(|path| path.strip_suffix("/package.json"));
+        let packages = packages.map(str::to_owned).collect();
+        let mut layout =
+            Self { test_folders, shipped_modules: HashSet::new(), test_modules: None, packages };
         layout.shipped_modules = layout.shipped_modules_among(&paths);
         layout
     }
@@ -163,6 +183,8 @@ impl Layout {
 
     pub fn is_test_side(&self, path: &str) -> bool {
         self.is_in_test_folder(path)
+            || (is_lone_test(file_name(snapshot_owner(path)))
+                && self.packages.contains(parent(path)))
             || (is_surely_test_side(path) && !self.shipped_modules.contains(path))
             || (self.test_modules.as_ref())
                 .is_some_and(|all| all.contains(path) || is_snapshot(path))
@@ -186,7 +208,7 @@ fn is_surely_test_side(path: &str) -> bool {
     let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
     let is_native_test = ["_test", "_unittest"].iter().any(|end| stem.ends_with(end))
         && matches!(any_language(path), Some("c" | "c++"));
-    is_test_file(path)
+    is_test_file(snapshot_owner(path))
         || is_native_test
         || file_name(path) == "conftest.py"
         || is_in_test_folder(path)
@@ -235,6 +257,14 @@ mod tests {
         assert!(with_tests.is_test_side("demo/test_a.py"));
         assert!(with_tests.is_test_side("web/test_added_by_a_patch.py"));
         assert!(Layout::of(package).is_test_side("web/test_utils.py"));
+    }
+
+    #[test]
+    fn a_package_may_keep_its_tests_in_one_file_with_snapshots_beside_it() {
+        let layout = Layout::of(["package.json", "ui/package.json"]);
+        let tests = ["test.js", "test.js.snap", "ui/test.ts", "ui/a.test.js.md"];
+        assert_eq!(tests.map(|path| layout.is_test_side(path)), [true; 4]);
+        assert_eq!(["lib/test.js", "test.md"].map(|path| layout.is_test_side(path)), [false; 2]);
     }
 
     #[test]

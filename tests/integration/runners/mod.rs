@@ -5,6 +5,8 @@ mod cargo;
 mod django;
 mod go;
 mod java;
+mod node_installs;
+mod node_runners;
 mod recipe;
 mod scripts;
 

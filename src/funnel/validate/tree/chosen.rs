@@ -17,7 +17,8 @@ const MAX_READERS: usize = 8;
 /// How many data files or tests near a changed one are taken besides it.
 const MAX_NEARBY: usize = 24;
 /// Code in these folders is input to tests, whatever its name.
-const SAMPLE_FOLDERS: &[&str] = &["testdata", "example_scripts", "__fixtures__", "node_modules"];
+const SAMPLE_FOLDERS: &[&str] =
+    &["testdata", "example_scripts", "__fixtures__", "node_modules", "tap-snapshots"];
 /// So is code in these, unless it is named as a test: they may also test a module of that name.
 pub const FIXTURE_FOLDERS: &[&str] = &["fixtures", "fixture", "samples", "data", "cases", "roots"];
 
