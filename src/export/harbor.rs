@@ -19,6 +19,7 @@ use crate::engine::sql::Query;
 use crate::engine::table::{Row, from_row, text_of};
 use crate::git::extract;
 use crate::grade::task::states::Chain;
+use crate::languages::environment::Environment;
 use crate::model::state::JobLimits;
 use crate::sandbox::default_base_image;
 
@@ -83,7 +84,11 @@ pub fn write(selection: &Selection, dir: &Path) -> Result<usize> {
 }
 
 fn obstacle(row: &Row) -> Option<&str> {
-    row["not_ready"].as_str()
+    let environment = Environment::parse(text_of(row, "pr1_environment"));
+    let has_submodules = environment.is_ok_and(|environment| !environment.submodules.is_empty());
+    row["not_ready"]
+        .as_str()
+        .or(has_submodules.then_some("a task cannot hold the submodule that its tests read"))
 }
 
 fn write_task(row: &Row, program: &Path, task: &Path) -> Result<()> {

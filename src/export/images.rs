@@ -137,6 +137,10 @@ fn build_one(
     let Instance { instance_id, clone_path, runner, pr1_environment, pr2_environment, chain } =
         from_row(row)?;
     let environment = &Environment::parse(&pr1_environment)?;
+    anyhow::ensure!(
+        environment.submodules.is_empty(),
+        "an image cannot hold the submodule that its tests read"
+    );
     let pr1 = Recipe { environment, runner: &runner, clone: &clone_path, sha: &chain.pr1_head_sha };
     let limits = (request.limits)(JobLimits::of(row));
     let image = builder.tier_3(pr1, &chain.pr1_base_sha, limits)?;

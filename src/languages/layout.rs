@@ -103,12 +103,15 @@ pub struct Layout {
     test_modules: Option<HashSet<String>>,
     /// The folders that have a `package.json`.
     packages: HashSet<String>,
+    /// No patch can move one or write in it, so they go with the tests.
+    submodules: HashSet<String>,
 }
 
 impl Layout {
     /// One layout for both trees, so that a path is on the same side in each.
     pub fn of_both(one: &Files, other: &Files) -> Self {
-        Self::of(one.paths().chain(other.paths()))
+        let submodules = [one, other].into_iter().flat_map(Files::submodules).map(|(path, _)| path);
+        Self { submodules: submodules.collect(), ..Self::of(one.paths().chain(other.paths())) }
     }
 
     /// As [`Self::of_both`], and with the tests that only the contents of Rust's files show. A file
@@ -126,8 +129,29 @@ impl Layout {
             (first.contains(*path) || !one.contains(path))
                 && (second.contains(*path) || !other.contains(path))
         };
-        let test_modules = first.union(&second).filter(is_never_code).cloned().collect();
+        let fixtures = layout.inline_fixtures(repo, one, other);
+        let test_modules =
+            first.union(&second).filter(is_never_code).cloned().chain(fixtures).collect();
         Self { test_modules: Some(test_modules), ..layout }
+    }
+
+    /// The data files that differ in `other`, and that only its inline tests name.
+    fn inline_fixtures(&self, repo: &Repository, one: &Files, other: &Files) -> Vec<String> {
+        let sources = other
+            .iter()
+            .filter(|(path, _)| inline::is_possible_in(path) && !self.is_test_side(path));
+        let mut changed = one.differences(other);
+        changed.retain(|path| any_language(path).is_none() && !self.is_test_side(path));
+        changed.retain(|path| !is_conventional(file_name(path), |c| c.manifests));
+        let texts = Vec::from_iter(
+            sources.take_while(|_| !changed.is_empty()).flat_map(|(_, file)| file.text(repo)),
+        );
+        changed.retain(|path| {
+            let name = format!("{}\"", file_name(path));
+            let mut naming = texts.iter().filter(|text| text.contains(&name)).peekable();
+            naming.peek().is_some() && naming.all(|text| !inline::sides(text).0.contains(&name))
+        });
+        changed
     }
 
     /// An ambiguous folder holds tests if it is at a project's root or has a test file of its own.
@@ -145,6 +169,11 @@ impl Layout {
                     Some("python") => is_test_file(path) && !is_in_test_folder(within),
                     Some("javascript" | "typescript") => folder.ends_with("test"),
                     Some("java") => folder.ends_with("src/test"),
+                    None => {
+                        any_language(path).is_some()
+                            && is_surely_test_side(path)
+                            && !is_in_test_folder(within)
+                    }
                     _ => false,
                 };
                 if holds_tests || roots.contains(parent(folder)) {
@@ -154,8 +183,13 @@ impl Layout {
         }
         let packages = paths.iter().filter_map(|path| path.strip_suffix("/package.json"));
         let packages = packages.map(str::to_owned).collect();
-        let mut layout =
-            Self { test_folders, shipped_modules: HashSet::new(), test_modules: None, packages };
+        let mut layout = Self {
+            test_folders,
+            shipped_modules: HashSet::new(),
+            test_modules: None,
+            packages,
+            submodules: HashSet::new(),
+        };
         layout.shipped_modules = layout.shipped_modules_among(&paths);
         layout
     }
@@ -183,6 +217,7 @@ impl Layout {
 
     pub fn is_test_side(&self, path: &str) -> bool {
         self.is_in_test_folder(path)
+            || folders(path).chain([path]).any(|place| self.submodules.contains(place))
             || (is_lone_test(file_name(snapshot_owner(path)))
                 && self.packages.contains(parent(path)))
             || (is_surely_test_side(path) && !self.shipped_modules.contains(path))

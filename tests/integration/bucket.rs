@@ -68,7 +68,7 @@ fn the_funnel_runs_in_a_bucket_and_another_machine_reuses_it() {
     assert_eq!(elsewhere(&["sql", query, "--format", "csv"]).stdout, expected);
 
     elsewhere(&["store", "gc", "--keep", "1"]);
-    assert!(minio.has("snapshots/00000002.json") && !minio.has("snapshots/00000001.json"));
+    assert!(minio.has("snapshots/00000003.json") && !minio.has("snapshots/00000002.json"));
     succeed(&mut against(&minio.endpoint, &workspace, &["store", "verify"]));
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::eval::{prediction, scored};
 use crate::support::{Repo, Workspace, assert_contains};
 
 const RULES: [&str; 3] = ["1", "-1 if n <= 0 else 1", "-1 if n < 0 else 1"];
@@ -123,7 +124,7 @@ fn a_choice_that_shows_no_failing_test_is_widened() {
 #[test]
 fn a_submodule_is_filled_at_its_recorded_commit_or_is_named_and_git_can_be_asked() {
     let workspace = Workspace::new();
-    let cases = Repo::init(workspace.path("cases"));
+    let cases = Repo::init(workspace.path("origin"));
     cases.commit("Start", &[("word", "recorded")]);
     let repo = land(&workspace, ("sign.py", ""), |repo, at| {
         if at == 0 {
@@ -133,31 +134,31 @@ fn a_submodule_is_filled_at_its_recorded_commit_or_is_named_and_git_can_be_asked
                 "submodule",
                 "add",
                 "--quiet",
-                "../cases",
-                "tests/cases",
+                "../origin",
+                "cases",
             ]);
             // No host may be asked for it.
-            repo.git(&[
-                "config",
-                "--file=.gitmodules",
-                "submodule.tests/cases.url",
-                "file:///absent",
-            ]);
+            repo.git(&["config", "--file=.gitmodules", "submodule.cases.url", "file:///absent"]);
         }
-        let first = "assert open('tests/cases/word').read() == 'recorded'; \
+        let first = "assert open('cases/word').read() == 'recorded'; \
             __import__('subprocess').check_call(['git', 'rev-parse', 'HEAD'])";
         repo.write("tests/test_sign.py", tests(at, first));
     });
-    repo.write("tests/cases/word", "later");
-    repo.git(&["-C", "tests/cases", "commit", "--quiet", "--all", "--message=Later"]);
+    repo.write("cases/word", "later");
+    repo.git(&["-C", "cases", "commit", "--quiet", "--all", "--message=Later"]);
     assert_gradeable(&workspace, ["tests.test_sign::test_negative", "tests.test_sign::test_zero"]);
+
+    workspace.ok(["run"]);
+    let own = |path: &str| format!("--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+mine\n");
+    let patch = workspace.value("SELECT patch FROM instances").as_str().unwrap().to_owned()
+        + &own("cases/word");
+    workspace.write("p.jsonl", prediction("sign__1-2", &patch).to_string());
+    workspace.ok(["eval", "--run=r", "--only=sign__1-2", "--predictions=p.jsonl"]);
+    assert_eq!(scored(&workspace, "r"), ["graded 100 0"]);
 
     let other = Workspace::new();
     repo.git(&["clone", "--quiet", "--bare", ".", other.path("bare").to_str().unwrap()]);
     let lost = validate(&other, "bare");
     assert_eq!(lost["reason"], "env_failed_pr1");
-    assert_contains(
-        lost["detail"].as_str().unwrap(),
-        &["a submodule could not be had: tests/cases"],
-    );
+    assert_contains(lost["detail"].as_str().unwrap(), &["a submodule could not be had: cases"]);
 }

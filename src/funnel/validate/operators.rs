@@ -205,7 +205,7 @@ impl InferEnvironment {
             _ => Some(proposal::evidence(&request, &context.store_dir.join(&log))?),
         }
         .unzip();
-        let mut missing = Commit::open(&input.clone_path, &input.sha)?.submodules();
+        let mut missing = request.needed_submodules(&Commit::open(&input.clone_path, &input.sha)?);
         if let Inferred::Found { environment, .. } | Inferred::Doubtful { environment, .. } =
             &inferred
         {

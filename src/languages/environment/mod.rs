@@ -10,6 +10,7 @@ mod submodules;
 pub mod toolchain;
 mod trial;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
@@ -169,13 +170,19 @@ impl Request<'_> {
         self.test_files.iter().filter(|path| commit.has(path)).cloned().collect()
     }
 
-    /// The folders around its first test that are `is_project`, innermost first. The root's is empty.
+    /// The folders around its tests that are `is_project`, innermost first. The root's is empty. Where
+    /// the tests are of several projects, that with the most of them counts.
     pub fn projects(&self, commit: &Commit, is_project: impl Fn(&str) -> bool) -> Vec<String> {
-        let first = self.own_tests(commit).into_iter().next().unwrap_or_default();
-        // A project among the tests is input to them.
-        let around =
-            folders(&first).rev().filter(|folder| !layout::is_test_side(&format!("{folder}/-")));
-        around.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
+        let around = |test: &str| -> Vec<String> {
+            // A project among the tests is input to them.
+            let outer = folders(test).rev().filter(|up| !layout::is_test_side(&format!("{up}/-")));
+            outer.chain([""]).filter(|folder| is_project(folder)).map(str::to_owned).collect()
+        };
+        let all = Vec::from_iter(self.own_tests(commit).iter().map(|test| around(test)));
+        let votes = |one: &&Vec<String>| {
+            (all.iter().filter(|other| other == one).count(), Reverse(one.len()))
+        };
+        all.iter().rev().max_by_key(votes).cloned().unwrap_or_else(|| around(""))
     }
 }
 

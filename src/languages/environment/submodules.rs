@@ -9,18 +9,23 @@ use git2::Repository;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Environment;
 use super::download::{is_inner_path, repository_folder};
+use super::{Environment, Request};
 use crate::engine::digest;
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 use crate::git::address::default_host;
 use crate::git::commit::Commit;
+use crate::git::paths::{file_name, folders, parent};
 use crate::git::program::{self, Git};
+use crate::languages::layout;
+use crate::languages::syntax::holds;
 use crate::sandbox::files::{folder_within, lock};
 use crate::sandbox::{Endpoint, Isolation};
 
 const MOST: usize = 16;
+const BUILD_FILES: &[&str] =
+    &["CMakeLists.txt", "meson.build", "Makefile", "Cargo.toml", "go.mod", "package.json"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submodule {
@@ -31,14 +36,38 @@ pub struct Submodule {
     sha: String,
 }
 
-/// Those of `commit` that can be had.
-pub fn available(commit: &Commit, repo: &str, clone: &Path, context: &Context) -> Vec<Submodule> {
-    let declared = declared(&commit.read(".gitmodules"));
-    let described = commit.submodules().into_iter().take(MOST).filter_map(|(path, sha)| {
-        let (name, url) = declared.get(&path)?;
-        Some(Submodule { url: over_https(url, repo), name: name.clone(), path, sha })
-    });
-    described.filter(|one| one.holder(&one.sha, repo, clone, context).is_some()).collect()
+impl Request<'_> {
+    /// The path and commit of each submodule that its tests, or the code and build files around them,
+    /// name. The others, such as a manual's theme, stay empty.
+    pub fn needed_submodules(&self, commit: &Commit) -> Vec<(String, String)> {
+        let (mut all, tests) = (commit.submodules(), self.own_tests(commit));
+        let is_near = |path: &str| {
+            parent(path).is_empty()
+                || tests.iter().any(|test| folders(test).any(|up| up == parent(path)))
+        };
+        let may_use = |path: &&str| {
+            let is_helper = layout::any_language(path).is_some() && !layout::is_test_file(path);
+            is_near(path) && (is_helper || BUILD_FILES.contains(&file_name(path)))
+        };
+        let files = commit.paths().filter(may_use).chain(tests.iter().map(String::as_str));
+        let texts =
+            Vec::from_iter(files.take_while(|_| !all.is_empty()).map(|path| commit.read(path)));
+        all.retain(|(path, _)| texts.iter().any(|text| holds(text, file_name(path))));
+        all.truncate(MOST);
+        all
+    }
+
+    /// Those of them that can be had.
+    pub(super) fn available_submodules(&self, commit: &Commit) -> Vec<Submodule> {
+        let declared = declared(&commit.read(".gitmodules"));
+        let described = self.needed_submodules(commit).into_iter().filter_map(|(path, sha)| {
+            let (name, url) = declared.get(&path)?;
+            Some(Submodule { url: over_https(url, self.repo), name: name.clone(), path, sha })
+        });
+        described
+            .filter(|one| one.holder(&one.sha, self.repo, self.clone, self.context).is_some())
+            .collect()
+    }
 }
 
 /// The name and URL of each submodule, by its path.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use regex::Regex;
 
-use super::{Environment, Request, submodules};
+use super::{Environment, Request};
 use crate::git::commit::Commit;
 use crate::languages::Ecosystem;
 use crate::languages::runner::{self, Session, build_and_test};
@@ -43,7 +43,7 @@ impl Request<'_> {
             ecosystem,
             build: steps.filter(|script| !script.is_empty()).reduce(|a, b| format!("{a}\n{b}")),
             variables,
-            submodules: submodules::available(&commit, self.repo, self.clone, self.context),
+            submodules: self.available_submodules(&commit),
         })
     }
 

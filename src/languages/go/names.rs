@@ -5,6 +5,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::git::paths::parent;
+use crate::languages::layout;
 use crate::sandbox::files::{folder_within, read_within};
 
 /// How many names of files are read below a package.
@@ -23,7 +24,7 @@ pub enum Spelling {
     Unknown,
 }
 
-/// A test's file and the names of the files below its folder, in lower case.
+/// A test's file and the names of the fixtures below its folder, in lower case.
 pub struct Vocabulary(String);
 
 impl Vocabulary {
@@ -34,8 +35,9 @@ impl Vocabulary {
             folder.into_iter().flat_map(|folder| WalkDir::new(folder).sort_by_file_name());
         for entry in entries.flatten().skip(1).take(MAX_FILES) {
             let name = entry.file_name().to_string_lossy();
-            // Some states have set such a file aside.
-            if !name.ends_with("_test.go") {
+            // A solution chooses the names of the other files, and some states set a test file aside.
+            let path = entry.path().strip_prefix(tree).unwrap_or(entry.path());
+            if layout::is_test_side(&path.to_string_lossy()) && !name.ends_with("_test.go") {
                 text.extend(["\"", &name, "\""]);
             }
         }

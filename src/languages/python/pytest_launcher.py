@@ -65,9 +65,9 @@ def outcome_of(report: Any) -> str:
     return "passed"
 
 
-def mentions_hypothesis(path: str) -> bool:
+def mentions(path: str, words: bytes) -> bool:
     with suppress(OSError), open(os.path.join(TREE, path), "rb") as file:
-        return b"hypothesis" in file.read()
+        return words in file.read()
     return False
 
 
@@ -106,7 +106,7 @@ def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "se
                 self.uncollected("", error)
 
         def pytest_sessionstart(self) -> None:
-            if any(mentions_hypothesis(file) for file in files):
+            if any(mentions(file, b"hypothesis") for file in files):
                 steady_hypothesis()
 
         def uncollected(self, folder: str, error: BaseException) -> None:
@@ -185,9 +185,15 @@ def is_usable(warning_filter: str) -> bool:
         return False
 
 
+def has_collector(folder: str) -> bool:
+    """Whether a `conftest.py` here or above makes tests of data files."""
+    above = len(folder) > len(TREE) and has_collector(os.path.dirname(folder))
+    return above or mentions(os.path.join(folder, "conftest.py"), b"def pytest_collect_file")
+
+
 def collection_args(files: "list[str]") -> "list[str]":
     """A data file is collected through its folder: named itself, one that is no test would stop the run."""
-    code = [file for file in files if file.endswith(".py")]
+    code = [file for file in files if file.endswith(".py") or not has_collector(os.path.dirname(file))]
     folders = sorted({os.path.dirname(file) for file in files if file not in code})
     listed = [os.path.join(folder, name) for folder in folders for name in sorted(os.listdir(folder))]
     unwanted = [path for path in listed if not any((file + "/").startswith(path + "/") for file in files)]

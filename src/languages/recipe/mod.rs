@@ -68,7 +68,16 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         return Ok(Inferred::NotFound { reason: "unsupported_runner", tried });
     };
     let usual = || MANIFESTS.iter().copied().map(String::from).collect();
-    let manifests: Vec<String> = search.custom.manifests.clone().unwrap_or_else(usual);
+    let mut manifests: Vec<String> = search.custom.manifests.clone().unwrap_or_else(usual);
+    // A script that the commands run could otherwise be patched to write any report.
+    let words = [Some(&test), search.custom.build.as_ref()]
+        .into_iter()
+        .flatten()
+        .flat_map(|line| shlex::split(line));
+    let named = words.flatten().map(|word| word.trim_start_matches("./").to_owned());
+    let is_script =
+        |path: &String| search.commit.read(path).starts_with("#!") || path.ends_with(".sh");
+    manifests.extend(named.filter(is_script).map(|path| format!("/{}", globset::escape(&path))));
     let (patterns, sides) = (patterns(&manifests)?, Layout::of(search.commit.paths()));
     let paths =
         search.commit.paths().filter(|path| patterns.is_match(path) && !sides.is_test_side(path));

@@ -5,7 +5,7 @@ use super::outline::{Block, Item, Outline};
 use crate::languages::syntax::{Edit, edited};
 
 /// The code of `ours` with the test items of `theirs`, and none of its own. An item is left out if
-/// `ours` lacks the module or `impl` around it, or has code of its name.
+/// `ours` lacks the module or `impl` around it, or if it is a helper and `ours` has code of its name.
 pub fn with_tests(ours: &str, theirs: &str) -> String {
     let has_signs = [ours, theirs].iter().any(|text| first_sign(text.as_bytes()).is_some());
     let outlines = has_signs.then(|| Outline::of(ours).zip(Outline::of(theirs))).flatten();
@@ -19,8 +19,8 @@ pub fn with_tests(ours: &str, theirs: &str) -> String {
     }
     for block in &donor.blocks {
         for (index, item) in block.items.iter().enumerate().filter(|(_, item)| item.is_test) {
-            let Some(at) = place(&home, block, index) else { continue };
             let text = &theirs[item.bytes.clone()];
+            let Some(at) = place(&home, block, index, !text.contains("test]")) else { continue };
             // Either file may end in the midst of a line, and that may be a comment.
             let is_open = at > 0 && !ours[..at].ends_with('\n');
             let replaces =
@@ -45,12 +45,13 @@ fn removals(outline: &Outline) -> Vec<Edit> {
 
 /// Where in `home` an item of `block` goes: in the place of its like, or else beside its neighbours.
 /// The order matters, since a macro is known only below its definition.
-fn place(home: &Outline, block: &Block, index: usize) -> Option<usize> {
+fn place(home: &Outline, block: &Block, index: usize, is_helper: bool) -> Option<usize> {
     let blocks = || home.blocks.iter().filter(|own| own.path == block.path);
     let items = || blocks().flat_map(|own| &own.items);
     let like = |item: &Item| items().find(|own| own.key == item.key && own.is_test == item.is_test);
     let (above, from_here) = block.items.split_at(index);
-    if items().any(|own| !own.is_test && own.takes_name && own.key == from_here[0].key) {
+    if is_helper && items().any(|own| !own.is_test && own.takes_name && own.key == from_here[0].key)
+    {
         return None;
     }
     let first = blocks().next()?;
