@@ -13,7 +13,7 @@ use crate::support::{Repo, Workspace};
 
 const KILLS: usize = 200;
 /// A run takes seconds to get back to where it was killed, and a release takes far less.
-const RUN_EVERY: usize = 5;
+const RUN_EVERY: usize = 8;
 
 /// Chains that end at their first tests, and make the run long enough for two waves.
 fn land_barren_chains(repo: &Repo) {

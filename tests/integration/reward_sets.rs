@@ -108,7 +108,8 @@ const ANSWERS: &str = "
 fn stand_in(op: &str, jobs: &str) -> String {
     match op {
         "split_diff" => format!(
-            "SELECT instance_id, ['f'] AS test_files, 'pytest' AS runner, 'python' AS language, \
+            "SELECT instance_id, ['f'] AS test_files, arrow_cast([], 'List(Utf8)') AS wider_test_files,\
+             'pytest' AS runner, 'python' AS language, \
              'done' AS status, NULL AS reason FROM {jobs}"
         ),
         "graft_fix" => format!(
@@ -116,7 +117,7 @@ fn stand_in(op: &str, jobs: &str) -> String {
              CASE WHEN instance_id LIKE 'grafted%' THEN 'done' ELSE 'rejected' END AS status FROM {jobs}"
         ),
         "environment" => format!(
-            "SELECT instance_id, 'e' AS environment, '' AS install_cmd, NULL AS reason, \
+            "SELECT instance_id, 'e' AS environment, '' AS install_cmd, NULL AS reason, NULL AS missing_submodules, \
              CASE WHEN instance_id = 'no_install' AND sha = 'd' THEN 'rejected' ELSE 'done' END AS status FROM {jobs}"
         ),
         _ => format!(
@@ -148,7 +149,13 @@ fn scripted_pipeline() -> String {
     );
     stage("rewordings", "SELECT '' AS instance_id, '' AS reworded_patch");
     stage("ported_patches", "SELECT 'ported' AS instance_id, 'diff' AS patch, 'user' AS origin");
+    let mut variables = String::new();
     for (name, keys) in real["stage"].as_table().unwrap() {
+        if let Some(vars) = keys.get("vars") {
+            let suffix = if keys.get("op").is_some() { "_jobs" } else { "" };
+            writeln!(variables, "[stage.{name}{suffix}.vars]\n{}", vars.as_table().unwrap())
+                .unwrap();
+        }
         let key = |name: &str| keys.get(name).and_then(toml::Value::as_str);
         match key("op") {
             None => stage(name, key("sql").unwrap()),
@@ -158,7 +165,7 @@ fn scripted_pipeline() -> String {
             }
         }
     }
-    text
+    text + &variables
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub struct Waves {
     done: usize,
     running: usize,
     pub waiting: usize,
+    /// Whether any row has had to take its turn.
+    has_queue: bool,
     run_started: Instant,
     wave_started: Instant,
 }
@@ -33,9 +35,20 @@ impl Waves {
     pub fn new(workers: usize) -> Self {
         let smallest = FEWEST_ROWS.max(FIRST_ROWS_PER_WORKER * workers);
         let (taken, now) = (HashSet::new(), Instant::now());
-        let (number, done, running, waiting) = Default::default();
+        let (number, done, running, waiting, has_queue) = Default::default();
         let (size, run_started, wave_started) = (smallest, now, now);
-        Self { smallest, size, taken, number, done, running, waiting, run_started, wave_started }
+        Self {
+            smallest,
+            size,
+            taken,
+            number,
+            done,
+            running,
+            waiting,
+            has_queue,
+            run_started,
+            wave_started,
+        }
     }
 
     pub fn remember(&mut self, taken: &Table, key: &str) -> Result<()> {
@@ -57,6 +70,7 @@ impl Waves {
         let size = if in_turn.len() <= self.size * 3 / 2 { in_turn.len() } else { self.size };
         self.taken.extend(at_once.iter().chain(&in_turn[..size]).map(|row| key_of(row, key)));
         (self.running, self.waiting) = (at_once.len() + size, in_turn.len() - size);
+        self.has_queue |= size > 0;
         (self.number, self.wave_started) = (self.number + 1, Instant::now());
         if self.done == 0 {
             self.run_started = self.wave_started;
@@ -67,7 +81,7 @@ impl Waves {
     }
 
     pub fn is_first_with_work(&self) -> bool {
-        self.number == 1 && self.running > 0
+        self.number == 1 && self.has_queue
     }
 
     pub fn finish(&mut self) {
