@@ -269,7 +269,8 @@ fn os_path(text: &str) -> PathBuf {
 pub fn is_text(bytes: &[u8]) -> bool {
     // In a patch, these characters stand for bytes that are not UTF-8.
     let is_stand_in = |c: char| matches!(u32::from(c).checked_sub(RAW_BYTES), Some(0x80..=0xFF));
-    !bytes.contains(&0) && str::from_utf8(bytes).is_ok_and(|text| text.is_ascii() || !text.contains(is_stand_in))
+    !bytes.contains(&0)
+        && str::from_utf8(bytes).is_ok_and(|text| text.is_ascii() || !text.contains(is_stand_in))
 }
 
 /// Each line with its line end.

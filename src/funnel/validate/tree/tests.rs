@@ -452,7 +452,7 @@ fn changed_fixtures_choose_the_tests_that_read_them() {
 }
 
 #[test]
-fn among_many_tests_a_fixture_that_none_names_chooses_its_namesakes() {
+fn among_many_tests_a_fixture_that_none_names_chooses_its_namesakes_or_else_the_nearest() {
     let tests: Vec<String> = (0..9).map(|n| format!("tests/test_{n}.py")).collect();
     let mut files: Vec<_> = tests.iter().map(|path| (path.as_str(), "")).collect();
     files.push(("tests/test_renderers.py", "load('renderer_' + kind)"));
@@ -460,8 +460,8 @@ fn among_many_tests_a_fixture_that_none_names_chooses_its_namesakes() {
     let base = history.commit(&files);
     for (fixture, chosen) in [
         ("tests/fixtures/renderer_rst.txt", vec!["tests/test_renderers.py"]),
-        ("tests/fixtures/other_rst.txt", vec![]),
-        ("tests/renderer_notes.txt", vec![]),
+        ("tests/fixtures/other_rst.txt", files.iter().map(|(path, _)| *path).collect()),
+        ("tests/README.txt", vec![]),
     ] {
         let head = history.commit(&[&files[..], &[(fixture, "")]].concat());
         assert_eq!(history.split(&base, &head).test_files, chosen, "{fixture}");
