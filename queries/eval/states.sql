@@ -10,12 +10,14 @@ SELECT
     CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN pr2_head_sha END AS overlay_sha,
     CASE WHEN state = 'held_out' AND start <> 'pr2_base' THEN overlay_form END AS overlay_form,
     CASE WHEN state = 'own' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
+    CASE WHEN state = 'own' THEN pr1_selected_tests ELSE y_selected_tests END AS only_tests,
     environment, runner, round AS attempt, clone_path, synthetic,
     {% if base_image is defined %}image,{% endif %}
     -- If `kept_tests` break, the human's commit is run to see whether the patch is to blame.
     -- In a self-check, it is a finding about the instance.
     CASE WHEN (state = 'own' OR start = 'pr2_base') AND round IS NULL THEN kept_tests END AS kept_tests,
     CASE WHEN start = 'pr2_base' THEN anticipation_test_files ELSE pr1_test_files END AS control_files,
+    CASE WHEN start = 'pr2_base' THEN y_selected_tests ELSE pr1_selected_tests END AS control_selected_tests,
     control_tests
 FROM eval_tasks AS t
 JOIN eval_predictions AS p ON p.request = t.request

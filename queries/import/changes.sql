@@ -9,6 +9,7 @@ SELECT
   f.{{ pr | safe }}_base_sha AS base_sha, f.{{ pr | safe }}_head_sha AS head_sha,
   coalesce(i.{{ patch | safe }}, d.patch) AS patch, i.{{ tests | safe }} AS must_pass,
   CASE WHEN empty(i.{{ files | safe }}) THEN d.test_files ELSE i.{{ files | safe }} END AS test_files,
+  i.{{ pr | safe }}_selected_tests AS only_tests,
   coalesce(i.runner, d.runner) AS runner, i.{{ pr | safe }}_environment AS environment,
   CASE WHEN i.pr1_environment IS NOT NULL AND i.pr2_environment IS NOT NULL THEN c.image END AS image
 FROM imported i

@@ -1,6 +1,6 @@
 -- Each gold patch on its base, with its own tests. Without PR2's patch, its head stands in.
 SELECT
-  c.instance_id, c.pr, c.clone_path, c.runner, c.test_files, c.patch,
+  c.instance_id, c.pr, c.clone_path, c.runner, c.test_files, c.only_tests, c.patch,
   CASE WHEN c.patch IS NULL AND c.pr = 'pr2' THEN head_sha ELSE base_sha END AS source_sha, head_sha AS restore_sha,
   {% if base_image is defined %}c.image,{% endif %}
   coalesce(c.environment, e.environment) AS environment

@@ -13,5 +13,9 @@ stable_hash(concat_ws(chr(31)
     "pr1_test_files", "anticipation_test_files",
   ] %},
   coalesce(array_to_string(array_sort({{ list | identifier }}), chr(30)), '')
+  {%- endfor %}
+  {#- Null where all tests run, and so no part of the hash. #}
+  {%- for list in ["pr1_selected_tests", "pr2_selected_tests", "anticipation_selected_tests"] %},
+  {{ list }} || nullif(array_to_string(array_sort({{ list | identifier }}), chr(30)), '')
   {%- endfor %}))
 {%- endmacro %}

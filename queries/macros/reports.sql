@@ -5,6 +5,7 @@
 (
   SELECT * FROM instances UNION ALL BY NAME
   SELECT true AS fair, '' AS unfair_reason, '' AS reworded_patch, 0 AS test_timeout, 0 AS timeout, 0 AS memory_mb,
+    [''] AS pr1_selected_tests, [''] AS pr2_selected_tests, [''] AS anticipation_selected_tests,
     [named_struct('test_id', '', 'test_set', '', 'reason', '')] AS removed_tests
   WHERE false
 )

@@ -19,6 +19,7 @@
   {"name": "pr2_base_own", "source": "pr2_base", "tests": "pr2", "decides": true},
   {"name": "pr2_base", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
   {"name": "pr2_head", "source": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
+  {"name": "pr2_head_alone", "source": "pr2_head", "tests": "pr2"},
 ] %}
 
 {# Whether the row's `state` has the attribute `key`. #}
@@ -43,6 +44,11 @@ SELECT
   instance_id, state, tests_from, form, attempt AS attempt_number,
   clone_path, synthetic, environment, runner, attempt,
   CASE tests_from WHEN 'pr1' THEN pr1_test_files ELSE anticipation_test_files END AS test_files,
+  CASE
+    WHEN tests_from = 'pr1' THEN pr1_selected_tests
+    WHEN {{ state_has("overlaid") }} THEN anticipation_selected_tests
+    ELSE pr2_selected_tests
+  END AS only_tests,
   {{ column_of("source", "_sha") }} AS source_sha,
   CASE WHEN {{ state_has("patch") }} THEN port END AS patch,
   CASE WHEN {{ state_has("or_merged") }} AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
@@ -56,6 +62,7 @@ FROM (
   FROM (
     SELECT
       instance_id, state, repo, runner, pr1_test_files, anticipation_test_files,
+      pr1_selected_tests, pr2_selected_tests, anticipation_selected_tests,
       pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha,
       {{ environment | safe }} AS environment,
       coalesce({{ tests_from | safe }}, CASE state {% for s in STATES %}WHEN {{ s.name }} THEN {{ s.tests }} {% endfor %}END) AS tests_from,
@@ -144,7 +151,7 @@ CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN 
     SELECT instance_id, form, coalesce(state_status = 'ran', false) AS ran
     FROM {{ runs | safe }} WHERE state = 'held_out'
   ) run
-  JOIN (SELECT instance_id, unnest(PR2_FAIL_TO_PASS) AS test_id FROM pr2_sets) fixed
+  JOIN (SELECT instance_id, unnest(PR2_FAIL_TO_PASS) AS test_id FROM pr1_sets) fixed
     ON fixed.instance_id = run.instance_id
   LEFT JOIN (
     SELECT instance_id, form, test_id, {{ at("held_out") }} AS held, {{ at("transplant") }} AS transplanted
@@ -154,22 +161,40 @@ CASE WHEN status <> 'done' THEN 'harness_fault' WHEN state_status <> 'ran' THEN 
 )
 {%- endmacro %}
 
-{# The chains for which `pr`'s overlay stops tests that pass at its head from being collected. #}
-{% macro uncollected_at_base(pr) -%}
-SELECT instance_id FROM {{ outcomes(pr ~ "_runs") }}
-WHERE instance_id IN (
-  SELECT instance_id FROM {{ pr | safe }}_runs
-  WHERE state = {{ pr ~ "_base" }} AND state_status = 'ran' AND NOT empty(collection_errors)
-)
-GROUP BY instance_id, test_id
-HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
+{# Each run in the table `changes` of `test_change`, which were of `pr`, in the columns of `run_tests`. #}
+{% macro runs_of(changes, pr) -%}
+SELECT
+  instance_id, {{ pr ~ "_" }} || run['side'] AS state, {{ pr }} AS tests_from, arrow_cast(NULL, 'Utf8') AS form,
+  run['attempt'] AS attempt_number,
+  {% for column in ["state_status", "detail", "tests", "collection_errors", "missing_files", "seconds", "platform", "test_cmd", "log"] -%}
+  run[{{ column }}] AS {{ column | identifier }},
+  {% endfor -%}
+  status, reason
+FROM (SELECT instance_id, status, reason, unnest(runs) AS run FROM {{ changes | identifier }} WHERE status = 'done')
+{%- endmacro %}
+
+{# Joins to the chains `c` the diff `d`, environment `e`, runs `r` and sets `s` of `pr`. #}
+{% macro with_change(pr, environments) %}
+  LEFT JOIN {{ pr | safe }}_diffs d ON d.instance_id = c.instance_id
+  LEFT JOIN {{ environments }} e ON e.instance_id = c.instance_id
+  LEFT JOIN {{ pr | safe }}_runs r ON r.instance_id = c.instance_id
+  LEFT JOIN {{ change_sets(pr) }} s ON s.instance_id = c.instance_id
+{%- endmacro %}
+
+{# Over those: why the chain is lost, if it is. #}
+{% macro failure_and_detail(pr) -%}
+coalesce(
+      c.failure, CASE WHEN e.status <> 'done' THEN {{ "env_failed_" ~ pr }} WHEN r.status <> 'done' THEN 'harness_fault' END, s.failure
+    ) AS failure,
+    coalesce(c.detail, e.reason, r.reason, s.detail) AS detail
 {%- endmacro %}
 
 {# One change's two sets, from its first runs, and why they cannot be trusted if they cannot. #}
 {% macro change_sets(pr) -%}
-{% set runs = all_of([pr ~ "_runs", pr ~ "_own_runs"]) %}
+{% set runs = "first_runs" | safe %}
 (
   WITH
+  first_runs AS (SELECT * FROM {{ pr | safe }}_states WHERE attempt_number = 1 AND state <> 'pr2_head_alone'),
   tests AS (
     SELECT
       instance_id, test_id, max(file) AS file, {{ at(pr ~ "_head") }} AS head,
@@ -178,7 +203,7 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
   ),
   broken_files AS (
     SELECT instance_id, error['file'] AS file, error['message'] AS error
-    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM {{ pr | safe }}_own_runs)
+    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM first_runs WHERE state = {{ pr ~ "_base_own" }})
   ),
   sets AS (
     SELECT
@@ -196,7 +221,7 @@ HAVING {{ at(pr ~ "_head") }} = 'passed' AND {{ at(pr ~ "_base") }} IS NULL
   ),
   unloaded AS (
     SELECT instance_id AS chain, min(error['message']) AS head_error
-    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM {{ pr | safe }}_runs WHERE state = {{ pr ~ "_head" }})
+    FROM (SELECT instance_id, unnest(collection_errors) AS error FROM first_runs WHERE state = {{ pr ~ "_head" }})
     GROUP BY instance_id
   )
   SELECT

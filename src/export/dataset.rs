@@ -154,6 +154,7 @@ fn eval_script(row: &Row) -> Result<String> {
         "patch",
         "test_patch",
         "pr1_test_files",
+        "pr1_selected_tests",
         "runner",
         "test_timeout",
         "timeout",

@@ -190,6 +190,7 @@ fn check(row: &Row, image: &str, limits: JobLimits, request: &Request) -> Result
         "clone_path": row["clone_path"],
         "source_sha": row["pr1_head_sha"],
         "test_files": row["pr1_test_files"],
+        "only_tests": row.get("pr1_selected_tests"),
         "environment": row["pr1_environment"],
         "runner": row["runner"],
     }))?;

@@ -17,12 +17,25 @@ pub struct Commit {
     files: Files,
 }
 
+pub fn day_of(seconds: i64) -> NaiveDate {
+    DateTime::from_timestamp(seconds, 0).unwrap_or_default().date_naive()
+}
+
 impl Commit {
     pub fn open(clone: &Path, sha: &str) -> Result<Self> {
         let repository = super::open(clone)?;
         let files = Files::of_commit(&repository, sha)?;
         let seconds = repository.revparse_single(sha)?.peel_to_commit()?.time().seconds();
         Ok(Self { repository, seconds, files })
+    }
+
+    /// The latest of the first parents of `sha` that landed before `day`.
+    pub fn last_before(clone: &Path, sha: &str, day: NaiveDate) -> Result<Option<Self>> {
+        let repository = super::open(clone)?;
+        let first = repository.revparse_single(sha)?.peel_to_commit()?;
+        let mut line = std::iter::successors(Some(first), |commit| commit.parent(0).ok());
+        let found = line.find(|commit| day_of(commit.time().seconds()) < day);
+        found.map(|commit| Self::open(clone, &commit.id().to_string())).transpose()
     }
 
     /// The same commit, with `folder` as its root.
@@ -48,7 +61,7 @@ impl Commit {
 
     /// The day on which it landed, in UTC.
     pub fn date(&self) -> NaiveDate {
-        DateTime::from_timestamp(self.seconds, 0).unwrap_or_default().date_naive()
+        day_of(self.seconds)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {

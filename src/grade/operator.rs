@@ -21,6 +21,8 @@ use crate::model::report;
 use crate::model::report::{Report, StateStatus};
 
 const CONTROL_COLUMNS: [&str; 3] = ["kept_tests", "control_files", "control_tests"];
+/// What the control runs of its files; an optional column.
+const CONTROL_SELECTION: &str = "control_selected_tests";
 const PATCH_COLUMNS: [&str; 7] = [
     "patch",
     "transplant_base_sha",
@@ -85,7 +87,10 @@ fn health(report: &Report, control_tests: &[String]) -> Result<(), String> {
 
 impl Grade {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
-        let unkeyed = ["clone_path", "synthetic"].into_iter().chain(CONTROL_COLUMNS).collect();
+        let unkeyed = ["clone_path", "synthetic", CONTROL_SELECTION]
+            .into_iter()
+            .chain(CONTROL_COLUMNS)
+            .collect();
         let run_tests = RunTests::create(settings)?;
         Ok(Box::new(Self { run_tests, unkeyed, controls: Mutex::default() }))
     }
@@ -118,6 +123,7 @@ impl Grade {
         plain.retain(|name, _| !PATCH_COLUMNS.contains(&name.as_str()));
         plain.insert("source_sha".into(), control.restore_sha.clone().into());
         plain.insert("test_files".into(), control.control_files.clone().into());
+        plain.insert("only_tests".into(), row.get(CONTROL_SELECTION).cloned().unwrap_or_default());
         let (_, report) = self.report(&plain, context)?;
         let health = health(&report, &control.control_tests);
         let failed = not_passed(&report, control.kept_tests());

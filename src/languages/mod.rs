@@ -126,6 +126,8 @@ pub struct Conventions {
     pub build_output: &'static [&'static str],
     /// Modules that a runner loads, and that one at an import root would stand in for.
     pub runner_modules: &'static [&'static str],
+    /// How many test files that a change leaves alone are worth loading, for what one costs.
+    pub other_test_files: usize,
 }
 
 /// The language of a source file, and its name as the dataset spells it.

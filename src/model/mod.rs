@@ -2,4 +2,5 @@
 
 pub mod instance;
 pub mod report;
+pub mod selection;
 pub mod state;

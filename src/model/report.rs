@@ -1,5 +1,6 @@
 //! How the tests of one state went.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -39,9 +40,22 @@ pub struct TestResult {
     pub file: String,
     pub outcome: TestOutcome,
     pub message: String,
+    #[serde(skip)]
+    pub seconds: f64,
 }
 
+/// The message of a test that the state's selection passed by.
+pub const LEFT_OUT: &str = "left out";
+
 impl TestResult {
+    pub fn not_run(test_id: String, file: String) -> Self {
+        Self { test_id, file, outcome: TestOutcome::NotRun, message: String::new(), seconds: 0.0 }
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.outcome == TestOutcome::NotRun && self.message == LEFT_OUT
+    }
+
     /// Whether it failed with much the same message. The SQL macro `gist` has the same rule.
     pub fn fails_like(&self, other: Option<&str>) -> bool {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
@@ -88,6 +102,17 @@ impl Report {
 
     pub fn passed(&self, test_id: &str) -> bool {
         self.result(test_id).is_some_and(|test| test.outcome == TestOutcome::Passed)
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        self.state_status == StateStatus::TimedOut
+            || self.tests.iter().any(|test| test.outcome == TestOutcome::TimedOut)
+    }
+
+    /// Drops every test but `ids`, unless there are none.
+    pub fn keep_only(&mut self, ids: &[String]) {
+        let ids: HashSet<&String> = ids.iter().collect();
+        self.tests.retain(|test| ids.is_empty() || ids.contains(&test.test_id));
     }
 
     /// Orders the tests by id, and keeps the worst of those that share one.

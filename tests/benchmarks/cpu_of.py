@@ -1,4 +1,4 @@
-"""Runs a command, and appends its CPU and wall seconds to a file of JSON lines.
+"""Runs a command, and appends its CPU and wall seconds to a file of JSON lines. `own_cpu` leaves out what it started.
 
     python tests/benchmarks/cpu_of.py costs.jsonl foresight run ...
 
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -22,13 +23,17 @@ def main() -> None:
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         sys.exit("this system cannot adopt orphans")
     started, child, status = time.perf_counter(), subprocess.Popen(command), 1
+    own_ticks = 0
     with suppress(ChildProcessError):
-        while True:
-            pid, ending = os.wait()
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT):
+            if ended.si_pid == child.pid:
+                own_ticks = sum(map(int, Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+            pid, ending = os.waitpid(ended.si_pid, 0)
             if pid == child.pid:
                 status = child.returncode = os.waitstatus_to_exitcode(ending)
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     cost = {"command": command[1:], "cpu": usage.ru_utime + usage.ru_stime, "wall": time.perf_counter() - started}
+    cost["own_cpu"] = own_ticks / os.sysconf("SC_CLK_TCK")
     with open(ledger, "a", encoding="utf-8") as file:
         file.write(json.dumps(cost) + "\n")
     sys.exit(status)

@@ -26,8 +26,8 @@ COUNTS = """
 SELECT * FROM (
   SELECT
     count(*) AS validated,
-    count(*) FILTER (WHERE pr1_environment IS NOT NULL OR reason = 'env_failed_pr1') AS attempted,
-    count(*) FILTER (WHERE pr1_environment IS NOT NULL AND coalesce(reason, '') NOT LIKE 'env_failed%') AS "with environments",
+    count(*) FILTER (WHERE pr2_environment IS NOT NULL OR reason = 'env_failed_pr2') AS attempted,
+    count(*) FILTER (WHERE pr2_environment IS NOT NULL AND coalesce(reason, '') NOT LIKE 'env_failed%') AS "with environments",
     count(*) FILTER (WHERE gradeable) AS gradeable
   FROM executable WHERE coalesce(reason, '') NOT IN ('over_limit', 'unlikely_cause')
 ),

@@ -106,9 +106,17 @@ def run_tests(row: Row) -> Row:
     return {"state_status": "ran", "detail": "", "seconds": 1.5, "test_cmd": f"pytest {file}", **lists}
 
 
+def test_change(row: Row) -> Row:
+    sides = {"head": row["source_sha"], "base": row["base_sha"]}
+    plain = {"patch": None, "overlay_sha": None, "transplant_head_sha": None}
+    runs = [{"side": side, "attempt": 1, **run_tests(row | plain | {"source_sha": sha})} for side, sha in sides.items()]
+    return {"test_files": row["test_files"], "attempts": 1, "runs": runs}
+
+
 OPERATORS: dict[str, Callable[[Row], Row]] = {
     "split_diff": split_diff,
     "environment": environment,
+    "test_change": test_change,
     "run_tests": run_tests,
     "grade": run_tests,
     "locate_cause": lambda _: {"trials": 2},

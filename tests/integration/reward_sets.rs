@@ -108,9 +108,18 @@ const ANSWERS: &str = "
 fn stand_in(op: &str, jobs: &str) -> String {
     match op {
         "split_diff" => format!(
-            "SELECT instance_id, ['f'] AS test_files, arrow_cast([], 'List(Utf8)') AS wider_test_files,\
+            "SELECT instance_id, ['f'] AS test_files, ['g'] AS wider_test_files, ['x'] AS touched_names, ['h'] AS other_test_files, \
              'pytest' AS runner, 'python' AS language, \
              'done' AS status, NULL AS reason FROM {jobs}"
+        ),
+        "test_change" => format!(
+            "SELECT instance_id, ['f'] AS test_files, ['x'] AS selected_tests, ['y'] AS selected_for_mended, 1 AS attempts, \
+             array_agg(named_struct('side', substr(a.run, 5), 'attempt', 1, 'state_status', a.state_status, 'detail', '', \
+               'tests', a.tests, 'collection_errors', a.collection_errors, 'missing_files', ['m'], 'seconds', 1.0, \
+               'platform', '', 'test_cmd', '', 'log', '')) AS runs, 'done' AS status, NULL AS reason \
+             FROM {jobs} JOIN answers a ON a.chain = instance_id \
+             WHERE regexp_like(a.run, '^{}_(head|base|base_own)$') GROUP BY instance_id",
+            &jobs[..3]
         ),
         "graft_fix" => format!(
             "SELECT instance_id, 'graft' AS patch, 'syntax_tree' AS origin, \
@@ -121,8 +130,8 @@ fn stand_in(op: &str, jobs: &str) -> String {
              CASE WHEN instance_id = 'no_install' AND sha = 'd' THEN 'rejected' ELSE 'done' END AS status FROM {jobs}"
         ),
         _ => format!(
-            "SELECT instance_id, state, tests_from, form, attempt_number, state_status, tests, collection_errors, \
-             NULL AS detail, '' AS test_cmd, '' AS platform, 'done' AS status, NULL AS reason \
+            "SELECT instance_id, state, tests_from, form, attempt_number, state_status, NULL AS detail, tests, collection_errors, \
+             ['m'] AS missing_files, 1.0 AS seconds, '' AS platform, '' AS test_cmd, '' AS log, 'done' AS status, NULL AS reason \
              FROM {jobs} LEFT JOIN answers ON chain = instance_id AND run = concat(state, \
              CASE WHEN form = 'hunks' THEN '/hunks' END, \
              CASE WHEN state = 'transplant' AND tests_from = 'pr1' THEN '/pr1' END, \

@@ -1,13 +1,14 @@
 -- Each fix with the tests that it mends, and every suspect that its words or lines point to.
 {% import "queries/macros/states.sql" as m %}
 WITH
+first_runs AS ({{ m.runs_of("fix_runs", "pr2") }} WHERE run['attempt'] = 1),
 mended AS (
   SELECT
     instance_id,
     array_agg(named_struct('test_id', test_id, 'message', message) ORDER BY test_id) AS failures
   FROM (
     SELECT instance_id, test_id, max(CASE WHEN state = 'pr2_base' THEN message END) AS message
-    FROM {{ m.outcomes("fix_runs") }}
+    FROM {{ m.outcomes("first_runs") }}
     GROUP BY instance_id, test_id
     HAVING {{ m.at("pr2_head") }} = 'passed' AND {{ m.at("pr2_base") }} IN ('failed', 'error', 'timed_out', 'died')
   )
@@ -31,11 +32,12 @@ suspected AS (
 )
 SELECT
   l.instance_id, l.clone_path, l.synthetic, e.environment, d.runner, s.suspects, f.failures,
-  d.test_files,
+  r.test_files, r.selected_for_mended AS only_tests,
   l.pr2_base_sha AS source_sha, l.pr2_base_sha AS overlay_base_sha, l.pr2_head_sha AS overlay_sha
 FROM likeliest l
 JOIN mended f ON f.instance_id = l.instance_id
 JOIN suspected s ON s.instance_id = l.instance_id
 JOIN fix_diffs d ON d.instance_id = l.instance_id
+JOIN fix_runs r ON r.instance_id = l.instance_id
 JOIN fix_environments e ON e.instance_id = l.instance_id
 ORDER BY l.instance_id

@@ -3,7 +3,7 @@
 {% set closing = m.STATES | selectattr("closing", "defined") | list %}
 WITH wanted AS (
   SELECT c.*, f.overlay_form, states.*, f.ported_patch, w.reworded_patch
-  FROM pr2_sets c
+  FROM pr1_sets c
   JOIN overlay_forms f ON f.instance_id = c.instance_id
   LEFT JOIN rewordings w ON w.instance_id = c.instance_id
   CROSS JOIN (VALUES
@@ -14,7 +14,9 @@ WITH wanted AS (
     , ({{ s.name }}, NULL, {{ repeat + 2 }})
     {%- endfor %}{% endfor %}
   ) AS states (state, tests_from, attempt)
-  WHERE f.ran AND f.held_out > 0 AND (attempt > 1
+  WHERE f.ran AND f.held_out > 0 AND (
+    -- `test_change` has made one repeat already, where it narrowed or widened the tests.
+    attempt > CASE WHEN {{ m.state_has("overlaid") }} THEN 1 ELSE {{ m.column_of("tests", "_attempts") }} END
     {%- for s in closing %}{% for tests, condition in s.closing %}
     OR state = {{ s.name }} AND tests_from = {{ tests }} AND {{ condition | safe }}
     {%- endfor %}{% endfor %})

@@ -1,17 +1,16 @@
--- Each chain with both changes' sets, before any test is found flaky.
+-- Each chain with PR2's sets, before any test is found flaky.
 {% import "queries/macros/states.sql" as m %}
 {% import "queries/macros/repairs.sql" as repairs %}
-SELECT *, reaches_pr2 AND {{ m.alive(["PR2_FAIL_TO_PASS"], true) }} AS reaches_held_out
+SELECT *, {{ m.alive(["PR2_FAIL_TO_PASS"], stop_early) }} AS reaches_pr1
 FROM (
   SELECT
     c.* EXCLUDE (failure, detail),
     CASE WHEN e.status = 'done' THEN e.environment END AS pr2_environment,
+    {{ m.or_empty("r.test_files, d.test_files") }} AS anticipation_test_files,
+    r.selected_tests AS pr2_selected_tests, r.selected_for_mended AS anticipation_selected_tests, r.attempts AS pr2_attempts,
     {{ m.or_empty("s.fail_to_pass") }} AS PR2_FAIL_TO_PASS,
     {{ m.or_empty("s.pass_to_pass") }} AS PR2_PASS_TO_PASS,
-    coalesce(c.failure, CASE WHEN e.status <> 'done' THEN 'env_failed_pr2' END, s.failure) AS failure,
-    coalesce(c.detail, e.reason, s.detail) AS detail
-  FROM pr2_choices c
-  LEFT JOIN {{ repairs.environments("pr2") }} e ON e.instance_id = c.instance_id
-  LEFT JOIN {{ m.change_sets("pr2") }} s ON s.instance_id = c.instance_id
+    {{ m.failure_and_detail("pr2") }}
+  FROM prepared c {{ m.with_change("pr2", repairs.environments("pr2")) }}
 )
 ORDER BY instance_id

@@ -36,7 +36,7 @@ members AS (
     {% endfor %}
   FROM (
     {% for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS"] -%}
-    SELECT instance_id, {{ set }} AS set_name, unnest({{ set | identifier }}) AS test_id FROM pr2_sets
+    SELECT instance_id, {{ set }} AS set_name, unnest({{ set | identifier }}) AS test_id FROM pr1_sets
     {% if not loop.last %}UNION ALL{% endif %}
     {% endfor %}
   ) GROUP BY instance_id, test_id
@@ -79,7 +79,7 @@ states AS (
     instance_id,
     max({{ m.failure() }}) FILTER (WHERE is_decisive) AS failure,
     max(coalesce(reason, detail)) FILTER (WHERE is_decisive) AS detail,
-    max(test_cmd) FILTER (WHERE state = 'pr1_head') AS test_cmd,
+    max(test_cmd) FILTER (WHERE state = 'pr1_head' AND attempt_number = 1) AS test_cmd,
     max(platform) FILTER (WHERE state = 'pr1_head') AS platform,
     bool_or(state = 'transplant' AND tests_from = 'pr2' AND state_status = 'ran' AND used) AS transplant_ran
   FROM (
@@ -90,6 +90,7 @@ states AS (
 )
 SELECT
   c.instance_id, c.runner, c.language, c.pr1_test_files, c.anticipation_test_files,
+  c.pr1_selected_tests, c.pr2_selected_tests, c.anticipation_selected_tests,
   c.pr1_environment, c.pr2_environment, c.install_cmd, r.test_cmd, r.platform, f.overlay_form,
   {% for set in [
     "FAIL_TO_PASS", "PASS_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS",
@@ -109,14 +110,15 @@ SELECT
   CASE WHEN r.transplant_ran THEN f.ported_patch END AS ported_patch,
   s.held_out_collected, s.same_failure,
   NOT empty(c.FAIL_TO_PASS) AS pr1_failed_at_first,
-  c.reaches_pr2,
+  c.reaches_pr1, c.reaches_held_out,
   coalesce(c.failure, r.failure) AS failure,
   nullif(concat_ws('; ',
         CASE WHEN c.failure IS NOT NULL OR empty(c.FAIL_TO_PASS) OR empty(c.PR2_FAIL_TO_PASS)
-            THEN 'a submodule could not be had: ' || e.missing_submodules END,
+            THEN 'a submodule could not be had: ' || coalesce(e.missing_submodules, e2.missing_submodules) END,
         coalesce(c.detail, nullif(r.detail, ''))), '') AS detail
-FROM pr2_sets c
+FROM pr1_sets c
 LEFT JOIN pr1_environments e ON e.instance_id = c.instance_id
+LEFT JOIN pr2_environments e2 ON e2.instance_id = c.instance_id
 LEFT JOIN overlay_forms f ON f.instance_id = c.instance_id
 LEFT JOIN sets s ON s.instance_id = c.instance_id
 LEFT JOIN states r ON r.instance_id = c.instance_id

@@ -5,7 +5,7 @@ unproven AS (
   SELECT
     c.*, t.uncollected, p.patch AS ported_patch,
     u.instance_id IS NULL OR p.patch IS NOT NULL AS has_fix
-  FROM pr2_sets c
+  FROM pr1_sets c
   JOIN {{ m.trials(m.all_of(["held_out_runs", "transplant_runs"])) }} t ON t.instance_id = c.instance_id
   LEFT JOIN unported u ON u.instance_id = c.instance_id
   LEFT JOIN ports p ON p.instance_id = c.instance_id

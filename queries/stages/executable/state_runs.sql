@@ -6,7 +6,7 @@ SELECT
   coalesce(r.form = f.overlay_form, true) AND NOT (is_merge AND f.ported_patch IS NOT NULL) AS used
 FROM (
   SELECT *, false AS is_merge FROM {{ m.all_of([
-    "pr1_runs", "pr1_own_runs", "pr2_runs", "pr2_own_runs", "held_out_runs", "second_try_runs", "closing_runs",
+    "pr1_states", "pr2_states", "held_out_runs", "second_try_runs", "closing_runs",
   ]) }}
   UNION ALL
   SELECT *, true AS is_merge FROM transplant_runs

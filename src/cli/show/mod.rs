@@ -215,6 +215,8 @@ impl<'a> Chain<'a> {
         ];
         let mut lines = fields(&row, &names);
         for set in SETS.into_iter().chain([
+            "pr1_selected_tests",
+            "anticipation_selected_tests",
             "attainable_tests",
             "regression_tests",
             "p2p_excluded_gold_fail",

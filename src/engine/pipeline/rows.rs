@@ -220,10 +220,9 @@ impl OperatorRun<'_> {
             memo.append(key, status, &Record { reason, row, limits: self.work.operator.limits() })
         };
         let context = &self.options.context;
-        match self.options.slurm.as_ref().filter(|slurm| slurm.operators.contains(&self.work.name))
-        {
+        match self.options.slurm.as_ref().and_then(|slurm| slurm.for_operator(&self.work.name)) {
             Some(slurm) => {
-                cluster::run(slurm, self.work, missing, context, &mut |key, outcome| {
+                cluster::run(&slurm, self.work, missing, context, &mut |key, outcome| {
                     deliver(key, outcome).inspect(|()| report(&HashMap::new()))
                 })?
             }

@@ -11,10 +11,10 @@ use git2::{Oid, Repository};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::probe::{Prober, Search};
-use crate::engine::pipeline::operator::Outcome;
+use crate::engine::pipeline::operator::{Outcome, Settings};
 use crate::engine::table::column::{Field, int, text};
 use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::probe::{Prober, Search};
 use crate::model::state::TreeSpec;
 
 /// How many commits before the oldest failing suspect the tests are tried, if none of them passes.
@@ -55,14 +55,21 @@ enum Verdict {
 }
 
 impl Search for LocateCause {
-    const VERSION: u32 = 1;
     const REQUIRED: &[&str] = &["suspects", "failures", "overlay_base_sha", "overlay_sha"];
+
+    fn new(_settings: &Settings) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn fingerprint(&self) -> String {
+        "1".into()
+    }
 
     fn output() -> Vec<Field> {
         vec![text("cause_sha"), text("finding"), int("trials")]
     }
 
-    fn run(row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome> {
+    fn run(&self, row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome> {
         let (input, spec): (Input, TreeSpec) = (from_row(row)?, from_row(row)?);
         let (trials, started) = (Cell::new(0), Instant::now());
         let test = |commit: Oid| {

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::change::text_of;
-use super::probe::{Prober, Search};
-use crate::engine::pipeline::operator::Outcome;
+use crate::engine::pipeline::operator::{Outcome, Settings};
 use crate::engine::table::column::{Field, int, text};
 use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::probe::{Prober, Search};
 use crate::funnel::validate::tree;
 use crate::git::files::{File, Files};
 use crate::git::paths;
@@ -33,14 +33,21 @@ struct Input {
 }
 
 impl Search for GraftFix {
-    const VERSION: u32 = 2;
     const REQUIRED: &[&str] = &["transplant_base_sha", "transplant_head_sha", "wanted"];
+
+    fn new(_settings: &Settings) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn fingerprint(&self) -> String {
+        "2".into()
+    }
 
     fn output() -> Vec<Field> {
         vec![text("patch"), text("origin"), int("trials")]
     }
 
-    fn run(row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome> {
+    fn run(&self, row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome> {
         let (input, mut spec): (Input, TreeSpec) = (from_row(row)?, from_row(row)?);
         let commit = |sha: Option<String>| Files::of_commit(repo, &sha.context("no fix is named")?);
         let ours = Files::of_commit(repo, &spec.source_sha)?;

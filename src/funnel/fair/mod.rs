@@ -11,10 +11,10 @@ mod interface;
 mod inventions;
 mod mentions;
 mod notes;
-mod probe;
 mod reword;
 
 use crate::engine::pipeline::operator::Registry;
+use crate::funnel::validate::probe;
 
 pub fn register(registry: &mut Registry) {
     // Runs a fix's tests on earlier commits to find the one that brought the fault.

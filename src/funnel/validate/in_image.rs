@@ -14,6 +14,7 @@ use super::job::limited_command;
 use crate::engine::error::problem;
 use crate::languages::runner::{self, Session, build_and_test};
 use crate::model::report::Report;
+use crate::model::selection::Selection;
 use crate::model::state::JobLimits;
 use crate::sandbox::files::remove;
 use crate::sandbox::{Sandbox, TREE};
@@ -46,6 +47,7 @@ pub fn with_tree<T>(
 pub fn test(
     baked: &Baked,
     files: &[String],
+    selection: &Selection,
     limits: JobLimits,
     scratch: &Path,
     log: &mut dyn Write,
@@ -61,8 +63,17 @@ pub fn test(
     baked.activate(tree, scratch, &std::env::temp_dir().join("foresight-caches"), &mut command)?;
     let (environment, files, collect_only) = (&baked.environment, &files[..], false);
     let test_timeout = Duration::from_secs(limits.test_timeout.into());
-    let session =
-        Session { runner, sandbox, environment, tree, scratch, files, test_timeout, collect_only };
+    let session = Session {
+        runner,
+        sandbox,
+        environment,
+        tree,
+        scratch,
+        files,
+        selection,
+        test_timeout,
+        collect_only,
+    };
     build_and_test(&session, &command, log)
 }
 

@@ -17,6 +17,7 @@ use crate::languages::runner;
 use crate::languages::runner::build_and_test;
 use crate::languages::runner::{Runner, Session};
 use crate::model::report::{Report, StateStatus};
+use crate::model::selection::Selection;
 use crate::model::state::JobLimits;
 use crate::model::state::TreeSpec;
 use crate::sandbox::Isolation;
@@ -26,6 +27,8 @@ use crate::sandbox::{Command, Sandbox, platform};
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub tree: TreeSpec,
+    #[serde(flatten)]
+    pub selection: Selection,
     pub environment: Environment,
     pub runner: String,
     /// Tells repeats of one state apart.
@@ -58,7 +61,7 @@ impl Job {
         let mut missing_files = Vec::new();
         let by_path_alone = self.environment.parts_by_path_alone();
         let spec = TreeSpec { by_path_alone, ..self.tree.clone() };
-        let report = match tree::build(clone, &spec, &tree)? {
+        let mut report = match tree::build(clone, &spec, &tree)? {
             Built::Ready(checkout) => {
                 if checkout.skipped_files > 0 {
                     let count = checkout.skipped_files;
@@ -79,6 +82,7 @@ impl Job {
             }
             Built::Unappliable { status, detail } => Report::without_tests(status, detail),
         };
+        report.keep_only(&self.selection.only_tests);
         if report.state_status != StateStatus::Ran {
             writeln!(log_file, "\n[{}]", report.detail)?;
         }
@@ -102,9 +106,18 @@ impl Job {
         files: &'a [String],
     ) -> Session<'a> {
         let test_timeout = Duration::from_secs(self.limits.test_timeout.into());
-        let environment = &self.environment;
-        let collect_only = false;
-        Session { runner, sandbox, environment, tree, scratch, files, test_timeout, collect_only }
+        let (environment, selection, collect_only) = (&self.environment, &self.selection, false);
+        Session {
+            runner,
+            sandbox,
+            environment,
+            tree,
+            scratch,
+            files,
+            selection,
+            test_timeout,
+            collect_only,
+        }
     }
 
     fn test(
@@ -117,7 +130,9 @@ impl Job {
         let Session { sandbox, tree, scratch, .. } = *session;
         if Isolation::of(context).is_in_image {
             let baked = Baked::of_this_image()?;
-            let test = || in_image::test(&baked, session.files, self.limits, scratch, log);
+            let test = || {
+                in_image::test(&baked, session.files, &self.selection, self.limits, scratch, log)
+            };
             return in_image::with_tree(&baked, tree, false, test);
         }
         let mut command = limited_command(self.limits, tree);
@@ -125,11 +140,11 @@ impl Job {
         if let Some(image) = &self.image {
             let unpacked = Unpacked::of(image, &self.environment, sandbox, context)?;
             unpacked.activate(tree, scratch, &mut command)?;
-        } else {
-            let ready = self.environment.provide(sandbox, context)?;
-            ready.activate(sandbox, tree, scratch, &mut command)?;
+            return build_and_test(session, &command, log);
         }
-        build_and_test(session, &command, log)
+        let ready = self.environment.provide(sandbox, context)?;
+        ready.activate(sandbox, tree, scratch, &mut command)?;
+        ready.test(session, &command, self.tree.patch.is_none(), log)
     }
 }
 

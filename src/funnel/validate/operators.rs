@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::baked::Unpacked;
-use super::job::Job;
+use super::job::{Job, JobResult};
 use crate::engine::digest;
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
@@ -92,21 +92,19 @@ fn install_timed_out(result: &Row) -> bool {
 }
 
 /// Whether a state, or any of its tests, ran out of time.
-pub fn timed_out(result: &Row) -> bool {
+pub(super) fn timed_out(result: &Row) -> bool {
     let mut tests = result.get("tests").and_then(Value::as_array).into_iter().flatten();
     text_of(result, "state_status") == "timed_out"
         || tests.any(|test| test["outcome"] == "timed_out")
 }
 
 /// A time limit can be reached for the machine's load alone, so it is believed only the second time.
-fn unless_slow_twice(
-    work: impl Fn() -> Result<Outcome>,
-    is_slow: fn(&Row) -> bool,
-) -> Result<Outcome> {
-    match work()? {
-        Outcome::Done(row) | Outcome::Rejected { row, .. } if is_slow(&row) => work(),
-        outcome => Ok(outcome),
-    }
+pub(super) fn unless_slow_twice<T>(
+    work: impl Fn() -> Result<T>,
+    is_slow: impl Fn(&T) -> bool,
+) -> Result<T> {
+    let first = work()?;
+    if is_slow(&first) { work() } else { Ok(first) }
 }
 
 impl Operator for InferEnvironment {
@@ -154,7 +152,8 @@ impl Operator for InferEnvironment {
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
-        unless_slow_twice(|| self.infer(row, context), install_timed_out)
+        let is_slow = |outcome: &Outcome| matches!(outcome, Outcome::Done(row) | Outcome::Rejected { row, .. } if install_timed_out(row));
+        unless_slow_twice(|| self.infer(row, context), is_slow)
     }
 }
 
@@ -248,6 +247,10 @@ impl RunTests {
     }
 
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
+        Ok(Box::new(Self::new(settings)?))
+    }
+
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
         let limits: JobLimits =
             settings.parse_with_params(&["test_timeout", "timeout", "memory_mb"])?;
         check_positive(&[
@@ -255,8 +258,35 @@ impl RunTests {
             ("timeout", limits.timeout),
             ("memory_mb", limits.memory_mb),
         ])?;
-        Ok(Box::new(Self { limits, base_image: settings.param("base_image")? }))
+        Ok(Self { limits, base_image: settings.param("base_image")? })
     }
+
+    pub(super) fn job(&self, row: &Row) -> Result<Job> {
+        Ok(Job {
+            tree: from_row(row)?,
+            selection: from_row(row)?,
+            environment: Environment::parse(text_of(row, "environment"))?,
+            runner: text_of(row, "runner").to_owned(),
+            attempt: row.get("attempt").and_then(Value::as_i64).unwrap_or(1),
+            limits: self.limits,
+            image: image_of(row).map(String::from),
+        })
+    }
+}
+
+/// The columns of a [`JobResult`].
+pub(super) fn result_columns() -> Vec<Field> {
+    vec![
+        text("state_status"),
+        text("detail"),
+        records("tests", ["test_id", "file", "outcome", "message"].map(text).into()),
+        records("collection_errors", ["file", "message"].map(text).into()),
+        text_list("missing_files"),
+        float("seconds"),
+        text("platform"),
+        text("test_cmd"),
+        text("log"),
+    ]
 }
 
 impl Operator for RunTests {
@@ -294,17 +324,7 @@ impl Operator for RunTests {
     }
 
     fn output(&self) -> Vec<Field> {
-        vec![
-            text("state_status"),
-            text("detail"),
-            records("tests", ["test_id", "file", "outcome", "message"].map(text).into()),
-            records("collection_errors", ["file", "message"].map(text).into()),
-            text_list("missing_files"),
-            float("seconds"),
-            text("platform"),
-            text("test_cmd"),
-            text("log"),
-        ]
+        result_columns()
     }
 
     fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
@@ -325,26 +345,13 @@ impl Operator for RunTests {
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
-        #[derive(Deserialize)]
-        struct Input {
-            clone_path: PathBuf,
-            environment: String,
-            runner: String,
-            attempt: Option<i64>,
-        }
-        let input: Input = from_row(row)?;
-        let job = Job {
-            tree: from_row(row)?,
-            environment: Environment::parse(&input.environment)?,
-            runner: input.runner,
-            attempt: input.attempt.unwrap_or(1),
-            limits: self.limits,
-            image: image_of(row).map(String::from),
-        };
-        let sandbox = sandbox_for(row, context)?;
-        unless_slow_twice(
-            || Outcome::done(&job.run(&input.clone_path, &sandbox, context)?),
-            timed_out,
-        )
+        let job = self.job(row)?;
+        let run = || run_for(row, &job, context);
+        Outcome::done(&unless_slow_twice(run, |result| result.report.has_timed_out())?)
     }
+}
+
+/// Runs `job` once, on the clone and in the sandbox that `row` names.
+pub(super) fn run_for(row: &Row, job: &Job, context: &Context) -> Result<JobResult> {
+    job.run(text_of(row, "clone_path").as_ref(), &sandbox_for(row, context)?, context)
 }

@@ -20,7 +20,7 @@ use crate::engine::pipeline::RunOptions;
 use crate::engine::pipeline::operator::{Context, Registry};
 use crate::engine::project::Project;
 use crate::engine::store::Store;
-use crate::engine::table::{Row, Table, text_of};
+use crate::engine::table::{Row, Table, from_row, text_of};
 use crate::funnel::validate::job::Job;
 use crate::git::extract::{self, History};
 use crate::git::program::{self, Git};
@@ -147,6 +147,10 @@ pub fn test(
             test_files,
             ..TreeSpec::at(base)
         },
+        selection: from_row(&Row::from_iter([(
+            "only_tests".into(),
+            json!(instance.get("pr1_selected_tests")),
+        )]))?,
         environment,
         runner: text_of(instance, "runner").to_owned(),
         attempt: 1,

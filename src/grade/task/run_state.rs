@@ -13,6 +13,7 @@ use crate::funnel::validate::in_image;
 use crate::funnel::validate::tree::{self, Built};
 use crate::grade::agent::changes_in;
 use crate::model::report::{Report, StateStatus};
+use crate::model::selection::Selection;
 use crate::model::state::{JobLimits, TreeSpec};
 use crate::sandbox::TREE;
 
@@ -30,9 +31,20 @@ impl State<'_> {
     /// An error is a fault of the harness. Whatever the repository's code does is an outcome.
     pub fn run(&self, baked: &Baked, log: &mut dyn Write) -> Result<Report> {
         let scratch = tempfile::tempdir()?;
-        let mut test = || in_image::test(baked, self.test_files, self.limits, scratch.path(), log);
+        let mut test = |selection: &Selection| {
+            let mut report = in_image::test(
+                baked,
+                self.test_files,
+                selection,
+                self.limits,
+                scratch.path(),
+                log,
+            )?;
+            report.keep_only(&selection.only_tests);
+            Ok(report)
+        };
         if self.checkout.or(self.overlay).is_none() {
-            return test();
+            return test(&Selection::default());
         }
         let (clone, Some(spec)) = self.spec(scratch.path())? else {
             return Ok(Report::without_tests(
@@ -42,8 +54,13 @@ impl State<'_> {
         };
         let (state, test_files) = (scratch.path().join("state"), self.test_files.to_vec());
         let by_path_alone = baked.environment.parts_by_path_alone();
-        match tree::build(&clone, &TreeSpec { test_files, by_path_alone, ..spec }, &state)? {
-            Built::Ready(_) => in_image::with_tree(baked, &state, self.checkout.is_some(), test),
+        let spec = TreeSpec { test_files, by_path_alone, ..spec };
+        let chain = Chain::read(&Repository::open(&clone)?);
+        let selection = chain.map(|chain| chain.selection(&spec)).unwrap_or_default();
+        match tree::build(&clone, &spec, &state)? {
+            Built::Ready(_) => {
+                in_image::with_tree(baked, &state, self.checkout.is_some(), || test(&selection))
+            }
             Built::Unappliable { status, detail } => Ok(Report::without_tests(status, detail)),
         }
     }

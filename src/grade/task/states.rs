@@ -1,17 +1,20 @@
 //! The commits that `run_state.sh` needs. They hold the answers, so they are no part of an image,
 //! and are mounted in it for grading.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use git2::Repository;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::git::extract as git;
+use crate::model::selection::Selection;
 use crate::model::state::TreeSpec;
 use crate::sandbox::files::remove;
 
 const OVERLAY_FORM: &str = "foresight.overlayForm";
+const TESTS: &str = "tests.json";
 
 #[derive(Deserialize)]
 pub struct Chain {
@@ -20,6 +23,18 @@ pub struct Chain {
     pub pr2_base_sha: String,
     pub pr2_head_sha: String,
     pub overlay_form: Option<String>,
+    #[serde(flatten)]
+    tests: Tests,
+}
+
+/// The files that each state runs, and which of their tests.
+#[derive(Default, Deserialize, Serialize)]
+struct Tests {
+    pr1_test_files: Option<Vec<String>>,
+    anticipation_test_files: Option<Vec<String>>,
+    pr1_selected_tests: Option<Vec<String>>,
+    pr2_selected_tests: Option<Vec<String>>,
+    anticipation_selected_tests: Option<Vec<String>>,
 }
 
 impl Chain {
@@ -33,7 +48,8 @@ impl Chain {
             ("pr2_head", &self.pr2_head_sha),
         ];
         let form = self.overlay_form.as_deref().unwrap_or("files");
-        Ok(git::branches(clone, &branches, dest)?.config()?.set_str(OVERLAY_FORM, form)?)
+        git::branches(clone, &branches, dest)?.config()?.set_str(OVERLAY_FORM, form)?;
+        Ok(fs::write(dest.join(TESTS), serde_json::to_vec(&self.tests)?)?)
     }
 
     pub fn read(states: &Repository) -> Result<Self> {
@@ -45,7 +61,31 @@ impl Chain {
             pr2_base_sha: sha("pr2_base")?,
             pr2_head_sha: sha("pr2_head")?,
             overlay_form: Some(states.config()?.get_string(OVERLAY_FORM)?),
+            tests: match fs::read(states.path().join(TESTS)) {
+                Ok(json) => serde_json::from_slice(&json)?,
+                Err(_) => Tests::default(),
+            },
         })
+    }
+
+    /// The tests that validation ran in the state `spec`. Other files than its own run whole.
+    pub fn selection(&self, spec: &TreeSpec) -> Selection {
+        let (tests, tests_of) =
+            (&self.tests, spec.restore_sha.as_ref().unwrap_or(&spec.source_sha));
+        let (files, selected) = match () {
+            () if spec.overlay_sha.is_some() => {
+                (&tests.anticipation_test_files, &tests.anticipation_selected_tests)
+            }
+            () if *tests_of == self.pr1_head_sha => {
+                (&tests.pr1_test_files, &tests.pr1_selected_tests)
+            }
+            () if *tests_of == self.pr2_head_sha => {
+                (&tests.anticipation_test_files, &tests.pr2_selected_tests)
+            }
+            () => (&None, &None),
+        };
+        let is_its_own = files.as_ref() == Some(&spec.test_files);
+        Selection::only(selected.clone().filter(|_| is_its_own).unwrap_or_default())
     }
 
     /// Gives `spec` the tests of the commit `overlay`, in the way that validation did.

@@ -1,10 +1,13 @@
 //! What a commit's tests need besides the checkout, as a value that names no path of any machine.
 
+mod builds;
 pub(super) mod download;
 pub mod index;
 pub(super) mod ini;
 mod overrides;
+pub(super) mod pool;
 pub mod proposal;
+mod ready;
 pub(super) mod search;
 mod submodules;
 pub mod toolchain;
@@ -20,12 +23,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::overrides::Override;
+pub(super) use self::ready::Installed;
+pub use self::ready::Ready;
 use super::{Ecosystem, layout};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
 use crate::git::paths::folders;
-use crate::sandbox::{Command, Sandbox};
+use crate::sandbox::Sandbox;
 
 /// Seconds for each step of an install, unless the pipeline says otherwise.
 pub const INSTALL_TIMEOUT: u32 = 900;
@@ -73,38 +78,6 @@ pub(super) trait Locked {
     }
 }
 
-/// An environment that is installed on this machine.
-pub struct Ready<'a> {
-    environment: &'a Environment,
-    installed: Box<dyn Installed + 'a>,
-}
-
-/// What an ecosystem does to let a command use its packages and the checkout.
-pub(super) trait Installed {
-    fn activate(
-        &self,
-        sandbox: &Sandbox,
-        tree: &Path,
-        scratch: &Path,
-        command: &mut Command,
-    ) -> Result<()>;
-}
-
-impl Ready<'_> {
-    /// Gives `command` the environment, read-only, with the project imported from `tree`.
-    /// `scratch` is a folder for the harness's own files, which must outlive the command.
-    pub fn activate(
-        &self,
-        sandbox: &Sandbox,
-        tree: &Path,
-        scratch: &Path,
-        command: &mut Command,
-    ) -> Result<()> {
-        command.env.extend(self.environment.variables.clone());
-        self.installed.activate(sandbox, tree, scratch, command)
-    }
-}
-
 impl Environment {
     pub fn parse(text: &str) -> Result<Self> {
         let hint = "pass on the `environment` column of an `environment` stage unchanged";
@@ -118,7 +91,8 @@ impl Environment {
     /// Installs the environment in the cache, unless it is there.
     pub fn provide(&self, sandbox: &Sandbox, context: &Context) -> Result<Ready<'_>> {
         let installed = self.ecosystem.locked().provide(self, sandbox, context)?;
-        Ok(Ready { environment: self, installed })
+        let folder = download::repository_folder(&self.repo, context)?;
+        Ok(Ready { environment: self, installed, folder })
     }
 
     /// Whether it was stored before tests within source files were parted from the code.

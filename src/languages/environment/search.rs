@@ -56,6 +56,10 @@ impl<'a> Search<'a> {
         self.best.is_some()
     }
 
+    pub fn has_every_file(&self) -> bool {
+        matches!(self.best, Some((0, ..)))
+    }
+
     /// Gives true if the recipe collects every file of its trial, so that no other can be better.
     pub fn attempt(
         &mut self,

@@ -10,8 +10,9 @@ use regex::Regex;
 use super::{Environment, Request};
 use crate::git::commit::Commit;
 use crate::languages::Ecosystem;
-use crate::languages::runner::{self, Session, build_and_test};
+use crate::languages::runner::{self, Session};
 use crate::model::report::Report;
+use crate::model::selection::Selection;
 use crate::sandbox::files::scratch;
 use crate::sandbox::{Command, platform};
 
@@ -61,7 +62,8 @@ impl Request<'_> {
         environment.fill_submodules(&[], (clone, tree), context)?;
         let mut command = Command::new(Vec::<String>::new(), tree);
         command.limits.time = timeout;
-        environment.provide(sandbox, context)?.activate(sandbox, tree, scratch, &mut command)?;
+        let ready = environment.provide(sandbox, context)?;
+        ready.activate(sandbox, tree, scratch, &mut command)?;
         adjust(&mut command);
         let session = Session {
             runner: runner::named(self.runner)?,
@@ -70,9 +72,10 @@ impl Request<'_> {
             tree,
             scratch,
             files,
+            selection: &Selection::default(),
             test_timeout: Duration::from_secs(60),
             collect_only: true,
         };
-        build_and_test(&session, &command, &mut log.try_clone()?)
+        ready.test(&session, &command, true, &mut log.try_clone()?)
     }
 }

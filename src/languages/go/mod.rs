@@ -29,6 +29,7 @@ const CONVENTIONS: Conventions = Conventions {
     runner_configuration: &["go.work"],
     build_output: &[],
     runner_modules: &[],
+    other_test_files: 3,
 };
 
 static TOOL: Tool = Tool {

@@ -14,7 +14,7 @@ use crate::languages::Ecosystem;
 use crate::languages::runner::compiled::{Bench, Case, Compiled, Verdict, command_in};
 use crate::model::report::TestOutcome;
 use crate::sandbox::Command;
-use crate::sandbox::files::{folder_within, open_regular, read_text, remove};
+use crate::sandbox::files::{folder_within, read_within, remove};
 
 const PROGRAMS: &str = "/opt/foresight/programs";
 const CACHE: &str = "/opt/foresight/go-build";
@@ -46,9 +46,11 @@ impl Compiled for GoTest {
         anyhow::ensure!(copied, "this Go has no test2json: {output}");
 
         let mut packages: BTreeMap<&str, BTreeMap<&str, String>> = BTreeMap::new();
-        for file in session.files {
-            let source = in_tree(session.tree, file).and_then(|path| open_regular(&path));
-            let source = source.and_then(|source| read_text(source, 64 << 20)).unwrap_or_default();
+        let is_wanted = |file: &&String| {
+            session.selection.reaches(&format!("{}::", go.import_path(parent(file))))
+        };
+        for file in session.files.iter().filter(is_wanted) {
+            let source = read_within(session.tree, file).unwrap_or_default();
             packages.entry(parent(file)).or_default().insert(file, source);
         }
         let program = |index: usize| format!("{inside}/{index}.test");

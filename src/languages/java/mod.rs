@@ -32,6 +32,7 @@ const CONVENTIONS: Conventions = Conventions {
     runner_configuration: &["junit-platform.properties", "org.junit.*"],
     build_output: &[],
     runner_modules: &[],
+    other_test_files: 3,
 };
 
 static SYNTAX: Syntax = Syntax {

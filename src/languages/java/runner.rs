@@ -18,6 +18,7 @@ use crate::languages::runner::compiled::command_in;
 use crate::languages::runner::steps::Steps;
 use crate::languages::runner::{Launcher, Round, Runner, Session};
 use crate::model::report::{CollectionError, Report, StateStatus};
+use crate::model::selection::Filter;
 use crate::sandbox::files::{folder_within, remove};
 use crate::sandbox::{Command, TREE};
 
@@ -233,6 +234,12 @@ impl Launcher for ModuleTests<'_> {
         job.extend_pairs(adapters.iter().map(|name| ("adapter", name)));
         job.extend_pairs(round.finished.iter().map(|key| ("finished", key)));
         job.extend_pairs(round.session.collect_only.then_some(("collect_only", "")));
+        let Filter { only, survey, .. } = round.session.selection.filter();
+        job.extend_pairs(only.iter().flatten().map(|id| ("only", id)));
+        if let Some(survey) = survey {
+            job.append_pair("seconds", &survey.seconds.to_string());
+            job.extend_pairs(survey.touched.iter().map(|name| ("touched", name)));
+        }
         command.stdin = job.finish().into_bytes();
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::engine::digest;
 use crate::git::paths::parent;
 use crate::languages::environment::download::{Attempt, Downloader};
 use crate::languages::environment::index::without_credentials;
+use crate::languages::environment::pool;
 use crate::languages::environment::toolchain::Toolchain;
 use crate::sandbox::TREE;
 use crate::sandbox::files::{folder_within, is_folder, lock, open_regular, read_text, remove};
@@ -48,7 +49,7 @@ pub fn resolve(
     let folder = node.folder(downloader);
     let _installing = lock(&folder.with_extension("lock"))?;
     if !is_folder(&folder) {
-        fs::rename(&partial, &folder)?;
+        keep(&partial, &folder, downloader)?;
     }
     remove(&partial);
     let unfinished = remembered.with_extension("partial");
@@ -75,11 +76,17 @@ pub fn locked(
             }
         };
         match installed {
-            Ok(partial) => fs::rename(partial, &folder)?,
+            Ok(partial) => keep(&partial, &folder, downloader)?,
             Err(why) => return Ok(Err(why)),
         }
     }
     Ok(Ok(folder))
+}
+
+/// Moves a finished install to its `folder`, and stores once what it has in common with others.
+pub fn keep(partial: &Path, folder: &Path, downloader: &Downloader) -> Result<()> {
+    fs::rename(partial, folder)?;
+    pool::share(folder, &downloader.folder.join("files"))
 }
 
 impl Node {

@@ -88,7 +88,7 @@ pub fn resolve(
         let folder = node.folder(downloader);
         let _installing = lock(&folder.with_extension("lock"))?;
         if !is_folder(&folder) {
-            fs::rename(&partial, &folder)?;
+            install::keep(&partial, &folder, downloader)?;
         }
     }
     remove(&partial);

@@ -1,6 +1,7 @@
 //! JavaScript and TypeScript, on Node.js.
 
 mod install;
+mod lean;
 mod lifecycle;
 mod managers;
 mod manifests;
@@ -65,6 +66,7 @@ const CONVENTIONS: Conventions = Conventions {
     ],
     build_output: &["node_modules"],
     runner_modules: &[],
+    other_test_files: 1,
 };
 
 static TOOL: Tool = Tool {

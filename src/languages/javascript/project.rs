@@ -26,10 +26,14 @@ pub struct Project {
 
 impl Project {
     pub fn open(request: &Request, folder: String) -> Result<Self> {
-        let commit = Commit::open(request.clone, request.sha)?.within(&folder);
+        Ok(Self::of(Commit::open(request.clone, request.sha)?, folder))
+    }
+
+    pub fn of(commit: Commit, folder: String) -> Self {
+        let commit = commit.within(&folder);
         let (manifests, left_out) = Manifests::of(&commit);
         let root = package(&commit, "package.json");
-        Ok(Self { folder, commit, root, manifests, left_out: Vec::from_iter(left_out) })
+        Self { folder, commit, root, manifests, left_out: Vec::from_iter(left_out) }
     }
 
     /// The folder within the repository of its package `inner`.

@@ -11,7 +11,7 @@ use super::lifecycle::{self, Scripted};
 use super::manifests::{Manifests, package};
 use super::project::{self, Project, join};
 use super::repairs::{Additions, Repairs, mentions};
-use super::{Manager, Node, TOOL, install, scripts};
+use super::{Manager, Node, TOOL, install, lean, scripts};
 use crate::git::commit::Commit;
 use crate::git::paths::folders;
 use crate::languages::environment::download::{Attempt, GRACE};
@@ -47,6 +47,7 @@ fn try_project(search: &mut Search, project: &Project) -> Result<()> {
         search.tried.push(format!("left out, as they are not on the registry: {names}"));
     }
     let (installs, context) = (installs(search, project), search.request.context);
+    let mut shortcut = shortcut(search, project)?;
     let candidates = candidates(search, project)?;
     let obtained = candidates.iter().filter_map(|series| TOOL.obtain(*series, context));
     let mut obtained = obtained.take(2).peekable();
@@ -56,13 +57,18 @@ fn try_project(search: &mut Search, project: &Project) -> Result<()> {
         folder => format!(", in {folder}"),
     };
     for toolchain in obtained {
-        for (described, manager, manifests) in installs.iter().cloned() {
+        let all = shortcut
+            .take()
+            .map(|one| (one, true))
+            .into_iter()
+            .chain(installs.iter().cloned().map(|one| (one, false)));
+        for ((described, manager, manifests), is_shortcut) in all {
             let (series, folder) = (toolchain.series, project.folder.clone());
             let wanted =
                 Node { series, manager, manifests, project: folder, scripts: BTreeSet::new() };
             let described = format!("{toolchain}, {described}{place}");
             try_install(search, project, &toolchain, &wanted, &described)?;
-            if search.has_tests() {
+            if search.has_every_file() || search.has_tests() && !is_shortcut {
                 return Ok(());
             }
         }
@@ -206,8 +212,34 @@ fn builds(search: &Search, project: &Project) -> Vec<Option<String>> {
     [None].into_iter().chain(builds.map(Some)).collect()
 }
 
+/// Its description, and what it runs on what.
+type Install = (String, Manager, Manifests);
+
+/// The one cheaper install that is tried first: without tools, and that of the quarter's first day if it serves.
+fn shortcut(search: &Search, project: &Project) -> Result<Option<Install>> {
+    let tests = Vec::from_iter(
+        search.request.own_tests(&search.commit).iter().map(|file| search.commit.read(file)),
+    );
+    let lean = |manifests: &Manifests| lean::without_tools(manifests, &tests);
+    let earlier = lean::at_start_of_quarter(search.request, project)?.filter(|earlier| {
+        search.custom.as_of.is_none()
+            && lean::serves(&lean(&earlier.manifests), &lean(&project.manifests))
+    });
+    let source = earlier.as_ref().unwrap_or(project);
+    let (mut described, manager, mut manifests) = installs(search, source).swap_remove(0);
+    // pnpm links from its store, and would have to resolve anew for other manifests.
+    let has_tools = !matches!(manager, Manager::Pnpm { .. }) && lean(&manifests).0 != manifests.0;
+    if has_tools {
+        (described, manifests) = (described + ", without tools", lean(&manifests));
+    }
+    if earlier.is_some() {
+        described += &format!(", from the commit of {}", source.commit.date());
+    }
+    Ok((has_tools || earlier.is_some()).then_some((described, manager, manifests)))
+}
+
 /// The project's own manager with its lock file, and then npm as of the day.
-fn installs(search: &Search, project: &Project) -> Vec<(String, Manager, Manifests)> {
+fn installs(search: &Search, project: &Project) -> Vec<Install> {
     let Project { commit, root, manifests, .. } = project;
     let before = search.custom.as_of.unwrap_or(commit.date());
     let own = Manager::of(commit, root, before).filter(|_| search.custom.as_of.is_none());

@@ -20,6 +20,7 @@ impl Launcher for Django {
             "token": round.token,
             "modules": round.files.iter().map(|file| (label(file), file)).collect::<Vec<_>>(),
             "finished": round.finished,
+            "selection": round.session.selection.filter(),
             "collect_only": round.session.collect_only,
         }))?;
         Ok(())

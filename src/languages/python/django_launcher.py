@@ -15,7 +15,7 @@ import unittest
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from foresight_channel import SEVERITY, Channel, tidy, valid_text
+from foresight_channel import SEVERITY, Channel, Selection, tidy, valid_text
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -159,9 +159,17 @@ class Application:
                     self.channel.send("started", key=key)
                     self.channel.send("finished", key=key, outcome="skipped", message="only collected")
                 elif key not in finished:
-                    left.append((key, test))
-        for _, keyed in itertools.groupby(left, lambda pair: type(pair[1])):
-            ReportedClass(list(keyed), self.channel).report()
+                    left.append(({"key": key, "test_id": test_id, "file": file}, test))
+        selection = Selection(self.job["selection"])
+        for _, of_class in itertools.groupby(left, lambda pair: type(pair[1])):
+            keyed = []
+            for found, test in of_class:
+                if selection.wants(found["test_id"]):
+                    keyed.append((found["key"], test))
+                else:
+                    self.channel.send("left_out", **found)
+            if keyed:
+                ReportedClass(keyed, self.channel).report()
         self.has_ended = True
         return unittest.TestResult()
 

@@ -1,8 +1,11 @@
 """How Python's launchers report. The prefix keeps it from hiding a module of the project."""
 
+import hashlib
 import json
 import os
 import re
+import time
+from typing import Any
 
 MAX_MESSAGE = 2000
 SEVERITY = ["passed", "skipped", "xfailed", "error", "failed"]
@@ -29,6 +32,27 @@ class Channel:
         data = line.encode("ascii")
         while data:
             data = data[self.write(self.descriptor, data) :]
+
+
+class Selection:
+    """Decides on each test as its turn comes, by the rule of `model/selection.rs`."""
+
+    def __init__(self, given: Any) -> None:
+        self.only = None if given["only"] is None else set(given["only"])
+        self.survey = given["survey"]
+        self.clock, self.sha256 = time.monotonic, hashlib.sha256
+        self.started = 0.0
+
+    def is_whole(self) -> bool:
+        return self.only is None and self.survey is None
+
+    def wants(self, test_id: str) -> bool:
+        if self.survey is None:
+            return self.only is None or test_id in self.only
+        self.started = self.started or self.clock()
+        share: float = 0.5 ** (4 * ((self.clock() - self.started) / self.survey["seconds"] - 1))
+        draw = int.from_bytes(self.sha256(test_id.encode()).digest()[:4], "big") / 2**32
+        return draw < share or any(name in test_id for name in self.survey["touched"])
 
 
 def valid_text(text: str) -> str:

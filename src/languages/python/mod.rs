@@ -1,5 +1,6 @@
 //! Python, with pytest or Django's runner.
 
+mod bytecode;
 mod commands;
 mod declared;
 mod django;
@@ -83,6 +84,7 @@ const CONVENTIONS: Conventions = Conventions {
         "iniconfig",
         "unittest",
     ],
+    other_test_files: 6,
 };
 
 static SYNTAX: Syntax = Syntax {

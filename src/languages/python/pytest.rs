@@ -45,9 +45,14 @@ impl Launcher for Pytest {
             "args": args,
             "files": round.files,
             "finished": round.finished,
+            "selection": session.selection.filter(),
             "filterwarnings": python.pytest.get("filterwarnings").lines().collect::<Vec<_>>(),
         }))?;
         Ok(())
+    }
+
+    fn id_prefix(&self, file: &str) -> String {
+        file.strip_suffix(".py").unwrap_or(file).replace('/', ".")
     }
 
     fn test_cmd(&self, files: &[String]) -> String {

@@ -12,7 +12,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from foresight_channel import SEVERITY, Channel, tidy, valid_text
+from foresight_channel import SEVERITY, Channel, Selection, tidy, valid_text
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -83,13 +83,15 @@ def steady_hypothesis() -> None:
         hypothesis.settings.load_profile("foresight")
 
 
-def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "set[str]") -> object:
+def make_plugin(pytest: Any, channel: Channel, job: Any) -> object:
+    files, finished, selection = job["files"], set(job["finished"]), Selection(job["selection"])
     around: Decorator = pytest.hookimpl(hookwrapper=True, tryfirst=True)
     innermost: Decorator = pytest.hookimpl(hookwrapper=True, trylast=True)
 
     class Reporter:
         def __init__(self) -> None:
             self.keys: dict[int, str] = {}
+            self.tests: dict[int, dict[str, str]] = {}
             self.reports: list[Any] = []
             self.raised = ""
 
@@ -126,7 +128,6 @@ def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "se
                 return
             seen: dict[str, int] = {}
             paths: dict[str, str] = {}
-            tests = []
             for item in items:
                 module = item.nodeid.partition("::")[0]
                 if not module or module not in paths:
@@ -134,12 +135,31 @@ def make_plugin(pytest: Any, channel: Channel, files: "list[str]", finished: "se
                 test_id = junit_id(paths[module], item.nodeid)
                 seen[test_id] = seen.get(test_id, 0) + 1
                 key = self.keys[id(item)] = f"{test_id} {seen[test_id]}"
-                tests.append({"key": key, "test_id": test_id, "file": paths[module]})
+                self.tests[id(item)] = {"key": key, "test_id": test_id, "file": paths[module]}
             items[:] = [item for item in items if self.keys[id(item)] not in finished]
-            channel.send("collected", tests=tests)
+            channel.send("collected", tests=list(self.tests.values()))
             for item in filter(skip_reason, items if config.option.collectonly else []):
                 channel.send("started", key=self.keys[id(item)])
                 channel.send("finished", key=self.keys[id(item)], outcome="skipped", message=tidy(skip_reason(item)))
+
+        def is_wanted(self, item: Any) -> bool:
+            test = self.tests.get(id(item))
+            if test is None or selection.wants(test["test_id"]):
+                return True
+            channel.send("left_out", **test)
+            return False
+
+        def pytest_runtestloop(self, session: Any) -> Any:
+            if selection.is_whole() or session.config.option.collectonly:
+                return None
+            wanted = filter(self.is_wanted, session.items)
+            item = next(wanted, None)
+            while item is not None:
+                # The next test decides which fixtures are torn down.
+                following = next(wanted, None)
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+                item = following
+            return True
 
         @around
         def pytest_runtest_protocol(self, item: Any) -> Any:
@@ -222,7 +242,7 @@ def run(job: Any, channel: Channel) -> int:
             args += ["-W", "ignore::pytest." + category]
     args += collection_args([os.path.join(TREE, file) for file in job["files"]])
     os.chdir(os.path.join(TREE, job["root"]))
-    plugin = make_plugin(pytest, channel, job["files"], set(job["finished"]))
+    plugin = make_plugin(pytest, channel, job)
     return int(pytest.main(args, plugins=[plugin]))
 
 

@@ -6,19 +6,21 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use super::Minor;
+use super::bytecode::Bytecode;
 use super::install;
 use super::install::Installer;
 use super::interpreter::Interpreter;
 use super::project::Project;
 use super::pytest_config::PytestConfig;
 use super::requirement;
+use crate::engine::digest;
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 use crate::git::paths::join;
@@ -77,7 +79,16 @@ impl Locked for Python {
         let folder = installer
             .install(&interpreter, &self.lock, self.as_of)?
             .map_err(|why| anyhow!("the locked environment could not be installed: {why}"))?;
-        Ok(Box::new(Venv { folder, interpreter, python: self }))
+        // Warnings that are errors stop a compilation. A project that is pytest has no pin, and so
+        // keeps no test that its own code has rewritten.
+        let deciding = digest(&(&interpreter.program, &self.pytest, &environment.variables));
+        let tag = format!(".cpython-{}", self.python.to_string().replace('.', ""));
+        let pytest = self.lock.iter().find_map(|pin| pin.strip_prefix("pytest=="));
+        let rewritten = pytest.map(|version| format!("{tag}-pytest-{version}.pyc"));
+        let endings = rewritten.into_iter().chain([format!("{tag}.pyc")]).collect();
+        let bytecode =
+            Bytecode { store: installer.folder.join("bytecode").join(deciding), endings };
+        Ok(Box::new(Venv { folder, interpreter, bytecode, python: self }))
     }
 
     fn interpreter(&self) -> String {
@@ -132,6 +143,7 @@ impl Python {
 struct Venv<'a> {
     folder: PathBuf,
     interpreter: Interpreter,
+    bytecode: Bytecode,
     python: &'a Python,
 }
 
@@ -162,6 +174,14 @@ impl Installed for Venv<'_> {
         // Test ids that are made from sets must come out the same in every state.
         command.env.entry("PYTHONHASHSEED".into()).or_insert_with(|| "0".into());
         Ok(())
+    }
+
+    fn restore_compiled(&self, tree: &Path) -> Result<()> {
+        self.bytecode.restore(tree)
+    }
+
+    fn keep_compiled(&self, tree: &Path, started: SystemTime) -> Result<()> {
+        self.bytecode.keep(tree, started)
     }
 }
 

@@ -56,7 +56,7 @@ fn test_of(tag: &BytesStart, suite: &str) -> TestResult {
         "fail" | "failed" => TestOutcome::Failed,
         _ => TestOutcome::Passed,
     };
-    TestResult { test_id, file: attribute(tag, "file"), outcome, message: String::new() }
+    TestResult { outcome, ..TestResult::not_run(test_id, attribute(tag, "file")) }
 }
 
 /// Takes in an element within a test's.

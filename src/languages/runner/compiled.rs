@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::{Runner, Session};
-use crate::model::report::{CollectionError, Report, StateStatus, TestOutcome, TestResult};
+use crate::model::report::{
+    CollectionError, LEFT_OUT, Report, StateStatus, TestOutcome, TestResult,
+};
 use crate::sandbox::files::last_lines;
 use crate::sandbox::{Command, Exit};
 
@@ -132,19 +134,28 @@ impl<T: Compiled> Runner for OneByOne<T> {
     fn run(&self, session: &Session, base: &Command, log: &mut dyn Write) -> Result<Report> {
         let deadline = Instant::now() + base.limits.time;
         let mut bench = Bench { session, base, log, deadline, report: Report::default() };
+        let mut filter = session.selection.filter();
         for case in self.0.collect(&mut bench)? {
-            let goes_on = bench.report.state_status == StateStatus::Ran && !session.collect_only;
-            let verdicts = match goes_on {
-                true => self.0.test(&mut bench, &case)?,
-                false => vec![Verdict {
-                    name: case.name,
-                    outcome: TestOutcome::NotRun,
-                    message: String::new(),
-                }],
-            };
-            for Verdict { name, outcome, message } in verdicts {
-                let (test_id, file) = (format!("{}::{name}", case.class), case.file.clone());
-                bench.report.tests.push(TestResult { test_id, file, outcome, message });
+            let result =
+                |name| TestResult::not_run(format!("{}::{name}", case.class), case.file.clone());
+            let unrun = result(case.name.clone());
+            if bench.report.state_status != StateStatus::Ran || session.collect_only {
+                bench.report.tests.push(unrun);
+            } else if !filter.wants(&unrun.test_id) {
+                bench.report.tests.push(TestResult { message: LEFT_OUT.to_owned(), ..unrun });
+            } else {
+                let started = Instant::now();
+                let verdicts = self.0.test(&mut bench, &case)?;
+                // One subtest costs as much as all, since they run together.
+                let seconds = started.elapsed().as_secs_f64();
+                for Verdict { name, outcome, message } in verdicts {
+                    bench.report.tests.push(TestResult {
+                        outcome,
+                        message,
+                        seconds,
+                        ..result(name)
+                    });
+                }
             }
         }
         bench.report.sort();

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail};
 use self::progress::{Event, Progress};
 use super::environment::Environment;
 use crate::model::report::{Report, StateStatus};
+use crate::model::selection::Selection;
 use crate::sandbox::files::last_lines;
 use crate::sandbox::{Command, Exit, Listener, Sandbox};
 
@@ -39,6 +40,11 @@ pub trait Launcher: Sync {
     /// Makes `command`, which has the environment, run `round`. Its standard output is the report:
     /// each line is the round's token, then an [`Event`] as JSON.
     fn launch(&self, round: &Round, command: &mut Command) -> Result<()>;
+
+    /// How the ids of the tests of `file` start.
+    fn id_prefix(&self, _file: &str) -> String {
+        String::new()
+    }
 
     fn test_cmd(&self, files: &[String]) -> String;
 }
@@ -69,6 +75,7 @@ pub struct Session<'a> {
     /// A folder for the runner's own files, which tests cannot write.
     pub scratch: &'a Path,
     pub files: &'a [String],
+    pub selection: &'a Selection,
     pub test_timeout: Duration,
     pub collect_only: bool,
 }
@@ -108,7 +115,9 @@ impl Session<'_> {
         log: &mut dyn Write,
     ) -> Result<Report> {
         let started = Instant::now();
-        let mut progress = Progress::new(self.files);
+        let mut files = self.files.to_vec();
+        files.retain(|file| self.selection.reaches(&launcher.id_prefix(file)));
+        let mut progress = Progress::new(&files);
         let mut detail = String::new();
         for _ in 0..=MAX_RESTARTS {
             if progress.files_left().is_empty() {
@@ -191,16 +200,20 @@ impl Listener for Follower<'_> {
 
 /// Runs the environment's build step, if it has one, and then the tests.
 pub fn build_and_test(session: &Session, command: &Command, log: &mut dyn Write) -> Result<Report> {
-    if let Some(script) = &session.environment.build {
-        let mut build = command.clone();
-        build.args = vec!["sh".into(), "-c".into(), script.clone()];
-        let mut output = Vec::new();
-        let exit = session.sandbox.run(&build, &mut output)?;
-        log.write_all(&output)?;
-        if !exit.success() {
-            let detail = format!("`{script}`: {exit}: {}", last_lines(&output));
-            return Ok(Report::without_tests(StateStatus::BuildFailed, detail));
-        }
+    match build(session, command, log)? {
+        Some(failure) => Ok(failure),
+        None => session.run(command, log),
     }
-    session.run(command, log)
+}
+
+/// Gives the state's report if the build fails.
+pub fn build(session: &Session, command: &Command, log: &mut dyn Write) -> Result<Option<Report>> {
+    let Some(script) = &session.environment.build else { return Ok(None) };
+    let mut build = command.clone();
+    build.args = vec!["sh".into(), "-c".into(), script.clone()];
+    let mut output = Vec::new();
+    let exit = session.sandbox.run(&build, &mut output)?;
+    log.write_all(&output)?;
+    let detail = format!("`{script}`: {exit}: {}", last_lines(&output));
+    Ok((!exit.success()).then(|| Report::without_tests(StateStatus::BuildFailed, detail)))
 }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Instant;
 
 use serde::Deserialize;
 
-use crate::model::report::{CollectionError, Report, StateStatus, TestOutcome, TestResult};
+use crate::model::report::{
+    CollectionError, LEFT_OUT, Report, StateStatus, TestOutcome, TestResult,
+};
 use crate::sandbox::Exit;
 
 #[derive(Debug, Deserialize)]
@@ -24,6 +27,8 @@ pub enum Event {
     },
     /// From a runner that meets its tests as it goes. It sends an empty `Collected` at its end.
     Found(Collected),
+    /// The selection passes this test by.
+    LeftOut(Collected),
     Started {
         key: String,
     },
@@ -57,7 +62,13 @@ struct RoundProgress {
     launched: bool,
     collected: bool,
     running: Option<String>,
+    /// When each test that has yet to return began.
+    began: BTreeMap<String, Instant>,
     ended: bool,
+}
+
+fn is_open(test: &TestResult) -> bool {
+    test.outcome == TestOutcome::NotRun && !test.is_left_out()
 }
 
 impl Progress {
@@ -80,14 +91,21 @@ impl Progress {
             Event::Collected { tests } => {
                 self.round.collected = true;
                 // Ids that are made at random differ after a restart, and the old ones never run.
-                self.tests.retain(|_, test| test.outcome != TestOutcome::NotRun);
+                self.tests.retain(|_, test| !is_open(test));
                 tests.into_iter().for_each(|test| self.record(Event::Found(test)));
             }
             Event::Found(Collected { key, test_id, file }) => {
-                let (outcome, message) = (TestOutcome::NotRun, String::new());
-                self.tests.entry(key).or_insert(TestResult { test_id, file, outcome, message });
+                self.tests.entry(key).or_insert(TestResult::not_run(test_id, file));
             }
-            Event::Started { key } => self.round.running = Some(key),
+            Event::LeftOut(test) => {
+                let key = test.key.clone();
+                self.record(Event::Found(test));
+                self.settle(&key, TestOutcome::NotRun, LEFT_OUT.to_owned());
+            }
+            Event::Started { key } => {
+                self.round.began.entry(key.clone()).or_insert_with(Instant::now);
+                self.round.running = Some(key);
+            }
             Event::Finished { key, outcome, message } => {
                 if self.round.running.take_if(|running| *running == key).is_some() {
                     self.settle(&key, outcome, message);
@@ -99,7 +117,9 @@ impl Progress {
 
     /// A test's first outcome is final.
     fn settle(&mut self, key: &str, outcome: TestOutcome, message: String) -> Option<&str> {
-        let test = self.tests.get_mut(key).filter(|test| test.outcome == TestOutcome::NotRun)?;
+        let test = self.tests.get_mut(key).filter(|test| is_open(test))?;
+        let began = self.round.began.remove(key);
+        test.seconds += began.map_or(0.0, |began| began.elapsed().as_secs_f64());
         (test.outcome, test.message) = (outcome, message);
         Some(&test.test_id)
     }
@@ -132,7 +152,7 @@ impl Progress {
     }
 
     pub fn finished_keys(&self) -> Vec<&str> {
-        let finished = self.tests.iter().filter(|(_, test)| test.outcome != TestOutcome::NotRun);
+        let finished = self.tests.iter().filter(|(_, test)| !is_open(test));
         finished.map(|(key, _)| key.as_str()).collect()
     }
 

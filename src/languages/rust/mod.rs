@@ -32,6 +32,7 @@ const CONVENTIONS: Conventions = Conventions {
     runner_configuration: &[],
     build_output: &[".cargo"],
     runner_modules: &[],
+    other_test_files: 1,
 };
 
 static TOOL: Tool = Tool {

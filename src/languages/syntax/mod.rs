@@ -4,6 +4,7 @@ mod definitions;
 mod imports;
 mod literals;
 pub mod merge;
+mod units;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 use tree_sitter::{Node, Parser, Query, Tree};
 
 pub use self::definitions::{Definition, Kind, Name};
+pub use self::units::Unit;
 
 /// A larger file is generated, and nobody's solution.
 const MAX_BYTES: usize = 2 << 20;

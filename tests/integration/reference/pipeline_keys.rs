@@ -19,6 +19,7 @@ const SETTINGS: [(&str, &str, &str); 10] = [
     ("judge", "funnel/judge/operator.rs", "Keys"),
     ("repositories", "funnel/mine/repositories.rs", "Keys"),
     ("run_tests", "model/state.rs", "JobLimits"),
+    ("test_change", "model/state.rs", "JobLimits"),
     ("split_diff", "funnel/validate/tree/split.rs", "SplitDiff"),
 ];
 

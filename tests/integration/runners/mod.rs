@@ -50,6 +50,34 @@ fn assert_chain(bed: &Bed, commits: [Files; 3], [kept, fixed, held_out]: [&str; 
         bed.workspace.sql("SELECT * FROM state_runs"),
     );
     bed.workspace.assert_graders_agree(&only);
+    assert_selects(bed, [kept, held_out]);
+}
+
+/// Runs PR2's head with a list of tests, and as a survey that has time for none but a touched one.
+#[track_caller]
+fn assert_selects(bed: &Bed, [kept, wanted]: [&str; 2]) {
+    let pipeline = format!(
+        r#"
+        [stage.selections]
+        op = "run_tests"
+        carry = ["n"]
+        input = '''
+          SELECT n, clone_path, synthetic, runner, pr2_environment AS environment, pr2_head_sha AS source_sha,
+            array_union(pr1_test_files, anticipation_test_files) AS test_files,
+            CASE WHEN n = 1 THEN ['{wanted}'] END AS only_tests,
+            CASE WHEN n = 2 THEN named_struct('touched', ['{wanted}'], 'seconds', 1e-12) END AS survey
+          FROM instances CROSS JOIN (VALUES (1), (2)) AS kinds (n)'''
+        "#
+    );
+    bed.workspace.write("selections.toml", pipeline);
+    bed.workspace.ok(["run", "selections.toml"]);
+    let runs = bed.workspace.sql("SELECT * FROM selections ORDER BY n");
+    assert_eq!(Vec::from_iter(outcomes(&runs[0])), [(wanted, "passed")], "{}", bed.log(&runs[0]));
+    let surveyed = outcomes(&runs[1]);
+    let is_left_out = |(id, outcome): (&&str, &&str)| kept.starts_with(id) && *outcome == "not_run";
+    // A subtest runs only with its test, which is left out under its own id.
+    assert!(surveyed.iter().any(is_left_out), "{surveyed:?}\n{}", bed.log(&runs[1]));
+    assert!(surveyed.get(wanted).is_none_or(|outcome| *outcome == "passed"), "{surveyed:?}");
 }
 
 /// Checks every outcome of a state, by the part of the id after `::`, and its uncollected files.

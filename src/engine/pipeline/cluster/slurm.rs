@@ -1,6 +1,6 @@
 //! Slurm's commands, and a site's settings for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, Once};
@@ -20,7 +20,8 @@ static CURRENT: Mutex<Option<String>> = Mutex::new(None);
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Slurm {
-    pub operators: Vec<String>,
+    operators: Vec<String>,
+    partitions: BTreeMap<String, String>,
     pub pack_by: String,
     partition: String,
     account: String,
@@ -39,6 +40,13 @@ impl Slurm {
     /// How many rows it takes to keep every task busy.
     pub fn width(&self) -> usize {
         self.max_running.saturating_mul(self.rows_per_task)
+    }
+
+    /// The settings with which the rows of `operator` go out, if they do.
+    pub fn for_operator(&self, operator: &String) -> Option<Self> {
+        let usual = self.operators.contains(operator).then_some(&self.partition);
+        let partition = self.partitions.get(operator).or(usual)?.clone();
+        Some(Self { partition, ..self.clone() })
     }
 
     /// The project's settings, with those of `file` over them.

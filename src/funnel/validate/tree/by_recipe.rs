@@ -1,10 +1,10 @@
 //! The tests of a change whose repository has a recipe with a test command.
 
 use anyhow::Result;
-use chrono::DateTime;
 use git2::Repository;
 
 use crate::funnel::mine::is_code;
+use crate::git::commit::day_of;
 use crate::git::files::Files;
 use crate::languages::environment::Override;
 use crate::languages::layout::Layout;
@@ -21,7 +21,7 @@ pub fn choose(
         return Ok(None);
     }
     let seconds = repo.revparse_single(head_sha)?.peel_to_commit()?.time().seconds();
-    let day = DateTime::from_timestamp(seconds, 0).unwrap_or_default().date_naive();
+    let day = day_of(seconds);
     if Override::select(recipes, name, day).test.is_none() {
         return Ok(None);
     }

@@ -11,11 +11,15 @@ use crate::git::files::{File, Files};
 use crate::git::paths::{file_name, folders, parent};
 use crate::languages::layout::{self, Layout};
 use crate::languages::of_path;
+use crate::model::selection::draw;
 
 /// A name that more test files than this mention says nothing about who reads a fixture.
-const MAX_READERS: usize = 8;
+pub(super) const MAX_READERS: usize = 8;
 /// How many data files or tests near a changed one are taken besides it.
 const MAX_NEARBY: usize = 24;
+/// How many test files are read to find those that use a changed module.
+const MAX_READ: usize = 100;
+const IMPORT_EDGES: &[char] = &[' ', '.', ',', ';', ':', '/', '"', '\'', '\n', '\r'];
 /// Code in these folders is input to tests, whatever its name.
 const SAMPLE_FOLDERS: &[&str] =
     &["testdata", "example_scripts", "__fixtures__", "node_modules", "tap-snapshots"];
@@ -153,6 +157,47 @@ pub fn neighbours(
     others
 }
 
+/// Test files of the runner of `chosen` that the change leaves alone: all if `is_whole`, and else a
+/// few. First come the nearest, and among those the ones that name a module which it changes.
+pub fn others(
+    repo: &Repository,
+    [base, head]: [&Files; 2],
+    layout: &Layout,
+    chosen: &[String],
+    is_whole: bool,
+) -> Result<Vec<String>> {
+    let Some((example, (rules, _))) = chosen.iter().find_map(|file| Some((file, of_path(file)?)))
+    else {
+        return Ok(Vec::new());
+    };
+    let changed = base.differences(head);
+    let modules =
+        changed.iter().filter(|path| family(path) == family(example) && !layout.is_test_side(path));
+    let modules = Vec::from_iter(modules.map(|path| stem(path)));
+    let mut tests = runnable(repo, head, layout);
+    tests.retain(|test| {
+        family(test.path) == family(example)
+            && base.get(test.path) == Some(test.file)
+            && chosen.iter().all(|own| own != test.path)
+    });
+    let shared =
+        |test: &Code| folders(test.path).zip(folders(example)).take_while(|(a, b)| a == b).count();
+    let distance = |test: &Code| (Reverse(shared(test)), parent(test.path) != parent(example));
+    tests.sort_by_cached_key(|test| (distance(test), draw(test.path).to_bits()));
+    let most = if is_whole { usize::MAX } else { rules.conventions().other_test_files };
+    tests.truncate(most.max(MAX_READ));
+    tests.sort_by_cached_key(|test| {
+        (distance(test), !modules.iter().any(|module| test.mentions(module, IMPORT_EDGES)))
+    });
+    let (runner, mut others) = (rules.runner_of(repo, head, example)?, Vec::new());
+    for test in tests {
+        if others.len() < most && rules.runner_of(repo, head, test.path)? == runner {
+            others.push(test.path.to_owned());
+        }
+    }
+    Ok(others)
+}
+
 fn runnable<'a>(repo: &'a Repository, head: &'a Files, layout: &Layout) -> Vec<Code<'a>> {
     let code = head
         .iter()
@@ -263,7 +308,6 @@ fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
 
 /// The tests that import a helper, or that a `conftest.py` stands beside.
 fn users<'a>(tests: &[Code<'a>], helper: &str) -> Vec<&'a str> {
-    const IMPORT_EDGES: &[char] = &[' ', '.', ',', '/', '"', '\'', '\n', '\r'];
     let uses = |test: &&Code| match file_name(helper) {
         "conftest.py" => parent(test.path) == parent(helper),
         _ => test.mentions(stem(helper), IMPORT_EDGES),

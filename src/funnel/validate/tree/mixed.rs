@@ -3,14 +3,12 @@
 use anyhow::Result;
 use git2::Repository;
 
+use super::chosen::MAX_READERS;
 use crate::git::files::{EXECUTABLE, File, Files, REGULAR, is_text};
 use crate::git::patch::render_beside;
 use crate::git::paths::{file_name, parent};
 use crate::languages::inline;
 use crate::languages::layout::{self, Layout};
-
-/// A name that more files than this mention says nothing about who reads a fixture.
-const MAX_READERS: usize = 8;
 
 /// `None` for what no compiler would read.
 fn text_of(repo: &Repository, file: Option<&File>) -> Result<Option<String>> {

@@ -9,6 +9,7 @@ mod overlay;
 mod split;
 #[cfg(test)]
 mod tests;
+mod touched;
 mod transplant;
 
 use std::path::Path;

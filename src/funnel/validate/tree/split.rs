@@ -6,10 +6,11 @@ use anyhow::Result;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
-use super::{by_recipe, cases, chosen, mixed};
+use super::{by_recipe, cases, chosen, mixed, touched};
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Settings};
 use crate::engine::table::column::{self, Field};
 use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::draw::Suite;
 use crate::git::files::Files;
 use crate::git::patch;
 use crate::languages::environment::Override;
@@ -29,6 +30,8 @@ pub struct SplitDiff {
     pub(super) neighbours: usize,
     /// The overrides of the environment stages. One with `test` decides the runner, by the column `repo`.
     pub(super) recipes: Vec<Override>,
+    #[serde(skip)]
+    pub(super) suite: Suite,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +49,10 @@ pub struct Split {
     pub test_files: Vec<String>,
     /// To run besides them, if none of their tests fails before the change.
     wider_test_files: Vec<String>,
+    /// A test whose id holds one of these is new or changed, or uses something that is.
+    pub touched_names: Vec<String>,
+    /// Test files that the change leaves alone, those likeliest to notice a fault in its code first.
+    pub other_test_files: Vec<String>,
     pub runner: Option<&'static str>,
     language: Option<&'static str>,
     /// Changed files whose blobs the clone lacks.
@@ -60,7 +67,8 @@ impl Split {
 
 impl SplitDiff {
     pub fn create(settings: &Settings) -> Result<Box<dyn Operator>> {
-        Ok(Box::new(settings.parse_with_params::<Self>(&["max_cases", "recipes"])?))
+        let keys: Self = settings.parse_with_params(&["max_cases", "recipes"])?;
+        Ok(Box::new(Self { suite: settings.param("suite")?, ..keys }))
     }
 }
 
@@ -69,7 +77,7 @@ impl Operator for SplitDiff {
         let has_command = self.recipes.iter().any(|recipe| recipe.test.is_some());
         let recipes =
             if has_command { crate::engine::digest(&self.recipes) } else { String::new() };
-        format!("5 {} {}{recipes}", self.max_cases, self.neighbours)
+        format!("6 {} {} {}{recipes}", self.max_cases, self.neighbours, self.suite == Suite::Whole)
     }
 
     fn required(&self) -> Vec<String> {
@@ -86,6 +94,8 @@ impl Operator for SplitDiff {
             column::text("test_patch"),
             column::text_list("test_files"),
             column::text_list("wider_test_files"),
+            column::text_list("touched_names"),
+            column::text_list("other_test_files"),
             column::text("runner"),
             column::text("language"),
             column::int("skipped_files"),
@@ -167,5 +177,9 @@ pub fn split(
         (split.language, split.runner) = (Some(language), rules.runner_of(repo, &head, first)?);
         split.test_files.splice(0..0, inline_tests);
     }
+    split.touched_names = touched::names(repo, [&base, &head], &test_side, &split.test_files)?;
+    let is_whole = settings.suite == Suite::Whole;
+    split.other_test_files =
+        chosen::others(repo, [&base, &head], &layout, &split.test_files, is_whole)?;
     Ok(split)
 }

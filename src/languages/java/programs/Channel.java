@@ -7,19 +7,22 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.io.UncheckedIOException;
+import java.security.NoSuchAlgorithmException;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 
 /** Reports the tests of one class after another as events. */
 final class Channel {
   private static final int MAX_MESSAGE = 2000;
 
-  /** The keys that had an outcome before this process started. */
+  /** The keys that had an outcome before this process started, or that are left out. */
   final Set<String> finished;
   private final Set<String> used;
+  private final Selected selected;
   private final String token;
   private final OutputStream output = new FileOutputStream(FileDescriptor.out);
   private final List<Object> listed = new ArrayList<>();
@@ -29,6 +32,7 @@ final class Channel {
     token = job.one("token");
     finished = new HashSet<>(job.all("finished"));
     used = new HashSet<>(finished);
+    selected = new Selected(job);
   }
 
   synchronized void send(Object... pairs) {
@@ -56,6 +60,14 @@ final class Channel {
 
   void list(String key, String id) {
     listed.add(Json.object("key", key, "test_id", id, "file", file));
+  }
+
+  void leaveOutUnwanted(Adapter adapter, Class<?> type) throws NoSuchAlgorithmException {
+    if (selected.isWhole()) return;
+    for (Map.Entry<String, String> test : adapter.list(type).entrySet()) {
+      if (selected.wants(test.getValue()) || !finished.add(test.getKey())) continue;
+      send("event", "left_out", "key", test.getKey(), "test_id", test.getValue(), "file", file);
+    }
   }
 
   /** Gives the key to finish it by: a test that runs twice has two, and the worse outcome counts. */

@@ -56,6 +56,7 @@ public final class Launch {
       Class<?> type = Class.forName(name, false, Launch.class.getClassLoader());
       if (Modifier.isAbstract(type.getModifiers())) return null;
       for (Adapter adapter : adapters) {
+        channel.leaveOutUnwanted(adapter, type);
         if (!job.has("collect_only")) adapter.run(type, channel);
         else for (Map.Entry<String, String> test : adapter.list(type).entrySet()) channel.list(test.getKey(), test.getValue());
       }

@@ -7,7 +7,8 @@ const { stringify } = JSON;
 const task = JSON.parse(readFileSync(process.env.FORESIGHT_TASK, 'utf8'));
 const descriptor = openSync(task.channel, 'a');
 const finished = new Set(task.finished);
-const counts = new Map();
+const [counts, verdicts] = [new Map(), new Map()];
+const wants = require('./selection.cjs')(task);
 
 const write = (note, fields) => writeSync(descriptor, `${stringify({ note, ...fields })}\n`);
 const describe = (error) => String(error?.message ?? error ?? '');
@@ -19,11 +20,19 @@ function identify(titles, place) {
   return { name, key: `${task.file}::${name} ${place}` };
 }
 
+// Whether the test must not run: an earlier start of the runner gave it its outcome, or it is left out.
+function isSettled(test) {
+  if (!verdicts.has(test.key)) {
+    verdicts.set(test.key, wants(test.name));
+    if (!verdicts.get(test.key)) write('left_out', test);
+  }
+  return finished.has(test.key) || !verdicts.get(test.key);
+}
+
 module.exports = {
   task,
   identify,
-  // Whether an earlier start of the runner gave the test its outcome.
-  isSettled: (test) => finished.has(test.key),
+  isSettled,
   began: () => write('began'),
   uncollected: (error) => write('uncollected', { message: describe(error) }),
   started: (test) => write('started', test),

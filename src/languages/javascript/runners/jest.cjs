@@ -37,11 +37,14 @@ function followCircus(environment) {
 
 function followJasmine(jasmine) {
   const [suites, tests] = [[], new Map()];
-  const settled = new Set(channel.task.finished.map((key) => key.replace(/ > /g, ' ')));
+  // A spec's name has lost the marks between its titles, so one that is not wanted is reported as skipped.
+  const flat = (keys) => keys && new Set(keys.map((key) => key.replace(/ > /g, ' ')));
+  const [settled, only] = [flat(channel.task.finished), flat(channel.task.selection.only)];
+  const isDue = (id) => !settled.has(`${id} 1`) && (!only || only.has(id));
   jasmine.DEFAULT_TIMEOUT_INTERVAL = Math.max(jasmine.DEFAULT_TIMEOUT_INTERVAL, channel.task.patience);
   const env = jasmine.getEnv();
   const filter = env.specFilter;
-  env.specFilter = (spec) => filter(spec) && !settled.has(`${channel.task.file}::${spec.getFullName()} 1`);
+  env.specFilter = (spec) => filter(spec) && isDue(`${channel.task.file}::${spec.getFullName().replace(/ > /g, ' ')}`);
   env.addReporter({
     suiteStarted: (suite) => suites.push(suite.description),
     suiteDone: () => suites.pop(),

@@ -31,8 +31,12 @@ class Relay {
       this[note] = true;
     } else if (note === 'uncollected') {
       send('uncollected', { path: this.file, message: tidy(message) });
+    } else if (note === 'left_out') {
+      this.began = true;
+      send('left_out', { key, test_id: `${this.file}::${name}`, file: this.file });
     } else {
       this.began = true;
+      this.testedSince = this.testedSince || process.uptime();
       send('found', { key, test_id: `${this.file}::${name}`, file: this.file });
       send('started', { key });
       this.running = this.running.filter((other) => other !== key);
@@ -60,9 +64,8 @@ function follow(file) {
 }
 
 // Gives 0 if the file came to its end, and otherwise the status to exit with.
-async function run(file) {
-  const task = { ...job, token: undefined, file, path: path.resolve(file) };
-  const relay = new Relay(file);
+async function run(relay, spent) {
+  const task = { ...job, token: undefined, file: relay.file, path: path.resolve(relay.file), spent };
   let first;
   for (const command of project.commands(task)) {
     const { status, complaint } = await attempt(task, command, relay);
@@ -106,9 +109,11 @@ async function attempt(task, { cwd, args, variables, preload }, relay) {
 
 async function main() {
   send('launched');
-  let status = 0;
+  let [status, spent] = [0, 0];
   for (const file of job.files) {
-    status = status || (await run(file));
+    const relay = new Relay(file);
+    status = status || (await run(relay, spent));
+    if (relay.testedSince) spent += process.uptime() - relay.testedSince;
   }
   if (!status) {
     send('collected', { tests: [] });

@@ -46,7 +46,11 @@ Mocha.Runner.prototype.run = function (...args) {
     suite.bail(false);
     suite.tests = suite.tests.filter((test) => {
       test.foresight = channel.identify([...titles, test.title]);
-      return !channel.isSettled(test.foresight) && waiting.set(test.foresight, test);
+      if (!task.selection.survey) return !channel.isSettled(test.foresight) && waiting.set(test.foresight, test);
+      // Mocha asks this when the test's turn has come.
+      const { isPending = () => test.pending } = test;
+      test.isPending = () => isPending.call(test) || channel.isSettled(test.foresight);
+      return waiting.set(test.foresight, test);
     });
     suite.suites.forEach((inner) => visit(inner, [...titles, inner.title]));
   };

@@ -1,5 +1,7 @@
 //! One launcher, and an adapter for each framework.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -11,6 +13,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("launcher.cjs", include_str!("launcher.cjs")),
     ("project.cjs", include_str!("project.cjs")),
     ("channel.cjs", include_str!("channel.cjs")),
+    ("selection.cjs", include_str!("selection.cjs")),
     ("preload.cjs", include_str!("preload.cjs")),
     ("nested.cjs", include_str!("nested.cjs")),
     ("ava.cjs", include_str!("ava.cjs")),
@@ -46,16 +49,25 @@ impl Launcher for Script {
             Ecosystem::Node(node) => node.project.as_str(),
             _ => "",
         };
+        let mut selection = round.session.selection.filter();
+        if round.session.collect_only {
+            selection.only = Some(BTreeSet::new());
+        }
         command.stdin = serde_json::to_vec(&json!({
             "token": round.token,
             "runner": self.name,
             "project": project,
             "files": round.files,
             "finished": round.finished,
+            "selection": selection,
             // The frameworks' own few seconds would fail sound tests on a busy machine.
             "patience": (round.session.test_timeout / 4).as_millis().max(5000),
         }))?;
         Ok(())
+    }
+
+    fn id_prefix(&self, file: &str) -> String {
+        format!("{file}::")
     }
 
     fn test_cmd(&self, files: &[String]) -> String {

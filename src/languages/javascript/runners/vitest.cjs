@@ -15,8 +15,20 @@ function identify(test) {
 // In the worker, since its reports to the main process stop when a test hangs.
 function followTests({ beforeEach, afterEach }) {
   const testOf = (context) => identify(context.task || context.meta);
+  const leaves = (node) => (node.tasks ? node.tasks.flatMap(leaves) : [node]);
+  let tests;
+  // A hook can stop its own test only by an error, which is slow, so the next ones are marked ahead.
+  const skipAfter = (test) => {
+    tests = tests || leaves(test.file || test);
+    for (const next of tests.slice(tests.indexOf(test) + 1).filter(({ mode }) => mode === 'run')) {
+      if (!channel.isSettled(identify(next))) return;
+      next.mode = 'skip';
+    }
+  };
   beforeEach((...args) => {
-    if (channel.isSettled(testOf(args[0]))) throw new Error('this test has its outcome already');
+    const isSettled = channel.isSettled(testOf(args[0]));
+    skipAfter(args[0].task || args[0].meta);
+    if (isSettled) throw new Error('this test has its outcome already');
     channel.started(testOf(args[0]));
   });
   afterEach((...args) => void channel.returned(testOf(args[0])));

@@ -1,64 +1,84 @@
 //! Operators that decide which tree to test next by how the last one did.
 
 use std::cell::Cell;
-use std::marker::PhantomData;
-use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use git2::Repository;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::job::{Job, JobResult};
+use super::operators::{RunTests, run_for, timed_out, unless_slow_twice};
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::engine::table::column::Field;
-use crate::engine::table::{Row, from_row};
-use crate::funnel::validate::{RunTests, timed_out};
+use crate::engine::table::{Row, text_of};
 use crate::model::report::Report;
 use crate::model::state::TreeSpec;
 
 /// One such search. Its row also has what `run_tests` needs besides a tree.
-pub trait Search: Send + Sync + 'static {
-    const VERSION: u32;
+pub trait Search: Send + Sync + Sized + 'static {
     const REQUIRED: &[&str];
+
+    fn new(settings: &Settings) -> Result<Self>;
+
+    /// A version, and its settings.
+    fn fingerprint(&self) -> String;
 
     fn output() -> Vec<Field>;
 
-    fn run(row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome>;
+    fn run(&self, row: &Row, repo: &Repository, prober: &Prober) -> Result<Outcome>;
 }
 
 pub struct Prober<'a> {
-    run_tests: &'a dyn Operator,
+    run_tests: &'a RunTests,
     row: &'a Row,
     context: &'a Context,
     timed_out: Cell<bool>,
 }
 
 impl Prober<'_> {
+    /// Runs the row's selection of tests on `tree`.
     pub fn test(&self, tree: &TreeSpec) -> Result<Report> {
-        let mut row = self.row.clone();
-        row.extend(serde_json::from_value::<Row>(serde_json::to_value(tree)?)?);
-        match self.run_tests.run(&row, self.context)? {
-            Outcome::Done(report) => {
-                self.timed_out.update(|earlier| earlier || timed_out(&report));
-                from_row(&report)
-            }
-            _ => bail!("the tests gave no report"),
-        }
+        Ok(self.run(&Job { tree: tree.clone(), ..self.job()? })?.report)
+    }
+
+    /// What `run_tests` would run for the row.
+    pub fn job(&self) -> Result<Job> {
+        self.run_tests.job(self.row)
+    }
+
+    pub fn run(&self, job: &Job) -> Result<JobResult> {
+        self.run_doubting(job, Report::has_timed_out)
+    }
+
+    /// Runs a job a second time if it `may_be_load` that took it past a time limit.
+    pub fn run_doubting(
+        &self,
+        job: &Job,
+        may_be_load: impl Fn(&Report) -> bool,
+    ) -> Result<JobResult> {
+        let result = unless_slow_twice(|| self.glance(job), |one| may_be_load(&one.report))?;
+        self.timed_out.update(|earlier| earlier || result.report.has_timed_out());
+        Ok(result)
+    }
+
+    /// Runs a job whose time limits are its own, and may be reached without harm.
+    pub fn glance(&self, job: &Job) -> Result<JobResult> {
+        run_for(self.row, job, self.context)
     }
 }
 
 pub fn operator<S: Search>(settings: &Settings) -> Result<Box<dyn Operator>> {
-    Ok(Box::new(Probing::<S> { run_tests: RunTests::create(settings)?, search: PhantomData }))
+    Ok(Box::new(Probing { run_tests: RunTests::new(settings)?, search: S::new(settings)? }))
 }
 
 struct Probing<S> {
-    run_tests: Box<dyn Operator>,
-    search: PhantomData<S>,
+    run_tests: RunTests,
+    search: S,
 }
 
 impl<S: Search> Operator for Probing<S> {
     fn fingerprint(&self) -> String {
-        format!("{} {}", S::VERSION, self.run_tests.fingerprint())
+        format!("{} {}", self.search.fingerprint(), self.run_tests.fingerprint())
     }
 
     fn limits(&self) -> Option<Value> {
@@ -99,14 +119,10 @@ impl<S: Search> Operator for Probing<S> {
     }
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
-        #[derive(Deserialize)]
-        struct Place {
-            clone_path: PathBuf,
-        }
-        let repo = crate::git::open(&from_row::<Place>(row)?.clone_path)?;
-        let run_tests = self.run_tests.as_ref();
+        let repo = crate::git::open(text_of(row, "clone_path").as_ref())?;
+        let run_tests = &self.run_tests;
         let prober = Prober { run_tests, row, context, timed_out: Cell::default() };
-        let mut outcome = S::run(row, &repo, &prober)?;
+        let mut outcome = self.search.run(row, &repo, &prober)?;
         // It is no column of the table, but a higher limit must find the search.
         if let Outcome::Done(row) | Outcome::Rejected { row, .. } = &mut outcome
             && prober.timed_out.get()
