@@ -264,6 +264,34 @@ fn extensions_are_compiled_by_a_backend_other_than_setuptools() {
 }
 
 #[test]
+fn extensions_are_compiled_from_a_crate_and_once_for_the_same_sources() {
+    let bed = Bed::new();
+    let pyproject = "[build-system]\nrequires = ['maturin>=1,<2']\nbuild-backend = 'maturin'\n\
+        [project]\nname = 'pkg'\nversion = '1'\ndependencies = ['cffi']\n[tool.maturin]\npython-source = 'python'\nbindings = 'cffi'\n";
+    let manifest = "[package]\nname = 'pkg'\nversion = '1.0.0'\nedition = '2021'\n\
+        [lib]\ncrate-type = ['cdylib']\n[dependencies]\nitoa = '1'\n";
+    let code = "#[no_mangle]\npub extern \"C\" fn digits(n: i32) -> usize {\n    itoa::Buffer::new().format(n).len()\n}\n";
+    let test = "from pkg.pkg import lib\ndef test_digits(): assert lib.digits(123) == 3\n";
+    let sha = bed.repo.commit(
+        "Add the package",
+        &[
+            ("pyproject.toml", pyproject),
+            ("Cargo.toml", manifest),
+            ("src/lib.rs", code),
+            ("python/pkg/__init__.py", ""),
+            ("tests/test_pkg.py", test),
+        ],
+    );
+    let patch = "--- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -3 +3 @@\n\
+        -    itoa::Buffer::new().format(n).len()\n+    itoa::Buffer::new().format(n).len() + 1\n";
+    let files = &["tests/test_pkg.py"];
+    let runs = bed.run(&[(&sha, files, None), (&sha, files, Some(patch))], "", "");
+    bed.assert_passes(&runs[0], 1);
+    assert_contains(&bed.log(&runs[0]), &["a state with the same sources"]);
+    assert_eq!(runs[1]["tests"][0]["outcome"], "failed", "{}", bed.log(&runs[1]));
+}
+
+#[test]
 fn an_index_that_is_down_is_a_failure_to_retry_and_no_answer() {
     let bed = Bed::new();
     let sha = bed.commit_package(&[IMPORTS_PKG]);

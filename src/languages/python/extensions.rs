@@ -3,6 +3,7 @@
 use super::project::{Project, strings};
 use super::requirement::Requirement;
 use crate::git::commit::Commit;
+use crate::git::paths::{file_name, normal, parent};
 
 const BUILD_EXTENSIONS: &str = include_str!("build_extensions.py");
 
@@ -14,6 +15,17 @@ pub struct Extensions {
     /// What the build needs in the environment.
     pub requirements: Vec<Requirement>,
     pub command: String,
+}
+
+/// The folder of the project's crate, if a backend builds one.
+pub fn crate_folder(commit: &Commit) -> Option<String> {
+    let pyproject: toml::Table = commit.read("pyproject.toml").parse().ok()?;
+    let mut requirements =
+        strings(pyproject.get("build-system")?.get("requires")).filter_map(Requirement::parse);
+    requirements.find(|one| ["maturin", "setuptools-rust"].contains(&one.name.as_str()))?;
+    let named = || pyproject.get("tool")?.get("maturin")?.get("manifest-path")?.as_str();
+    let manifests = commit.paths().filter(|path| file_name(path) == "Cargo.toml");
+    normal(parent(named().or_else(|| manifests.min_by_key(|path| path.matches('/').count()))?))
 }
 
 impl Extensions {
@@ -40,9 +52,11 @@ impl Extensions {
         };
         let requirements = strings(system("requires")).chain(tools.iter().copied());
         let version = shlex::try_quote(&project.version).ok()?;
+        let unoptimised =
+            if backend == "maturin" { "MATURIN_PEP517_ARGS=--profile=dev " } else { "" };
         Some(Self {
             requirements: requirements.filter_map(Requirement::parse).collect(),
-            command: format!("SETUPTOOLS_SCM_PRETEND_VERSION={version} {build}"),
+            command: format!("SETUPTOOLS_SCM_PRETEND_VERSION={version} {unoptimised}{build}"),
         })
     }
 }

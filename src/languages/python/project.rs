@@ -11,7 +11,7 @@ use zip::ZipArchive;
 use super::ini;
 use super::requirement::Requirement;
 use crate::git::commit::Commit;
-use crate::git::paths::join;
+use crate::git::paths::{join, normal};
 use crate::languages::layout;
 use crate::sandbox::files::read_text;
 
@@ -48,6 +48,17 @@ impl Project {
             project.version = tagged_version(commit);
         }
         project
+    }
+
+    /// One whose wheel only a state can build, as that takes its locked crates.
+    pub fn with_crate(commit: &Commit) -> Self {
+        let pyproject: toml::Table = commit.read("pyproject.toml").parse().unwrap_or_default();
+        let source = || pyproject.get("tool")?.get("maturin")?.get("python-source")?.as_str();
+        Self {
+            roots: Vec::from_iter(source().and_then(normal)),
+            has_extensions: true,
+            ..Self::unbuilt(commit)
+        }
     }
 
     pub fn declared_in(pyproject: &str) -> Self {

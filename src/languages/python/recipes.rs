@@ -8,7 +8,7 @@ use anyhow::Result;
 use chrono::NaiveDate;
 
 use super::declared::{Declared, locked_versions};
-use super::extensions::Extensions;
+use super::extensions::{Extensions, crate_folder};
 use super::install::Installer;
 use super::interpreter::{Candidates, Interpreter};
 use super::missing;
@@ -22,6 +22,7 @@ use crate::git::commit::Commit;
 use crate::git::paths::join;
 use crate::languages::environment::download::{Attempt, GRACE};
 use crate::languages::environment::{Environment, Inferred, Override, Request};
+use crate::languages::rust::{self, Cargo};
 use crate::languages::{Ecosystem, layout};
 use crate::model::report::{Report, StateStatus};
 use crate::sandbox::files::{lock, scratch};
@@ -94,6 +95,11 @@ pub fn infer(request: &Request) -> Result<Inferred> {
     let Request { repo, sandbox, context, timeout, log, .. } = *request;
     let installer = Installer::new(repo, sandbox, context, timeout, Some(log))?;
     let as_of = custom.as_of.unwrap_or(commit.date());
+    let cargo = crate_folder(&commit).map(|folder| rust::lock_part(request, &join(&root, &folder)));
+    let (cargo, tried) = match cargo.transpose()?.transpose() {
+        Ok(cargo) => (cargo, Vec::new()),
+        Err(why) => (None, vec![format!("locking the project's crates: {why}")]),
+    };
     let mut search = Search {
         request,
         commit,
@@ -104,7 +110,8 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         custom,
         installer,
         as_of,
-        tried: Vec::new(),
+        cargo,
+        tried,
     };
     let project = search.project(first)?;
     search.try_recipes(&project, &interpreters)
@@ -123,6 +130,7 @@ struct Search<'a> {
     custom: Override,
     installer: Installer<'a>,
     as_of: NaiveDate,
+    cargo: Option<Cargo>,
     tried: Vec<String>,
 }
 
@@ -290,8 +298,16 @@ impl Search<'_> {
         };
         let build_ext = Extensions::of(&self.commit, project).map(|found| in_root(found.command));
         let (project, pytest) = (project.clone(), PytestConfig::of(&self.commit));
-        let python =
-            Python { python: interpreter.minor, as_of, lock, project, pytest, root, siblings };
+        let python = Python {
+            python: interpreter.minor,
+            as_of,
+            lock,
+            project,
+            pytest,
+            root,
+            siblings,
+            cargo: self.cargo.clone(),
+        };
         let (build, variables) =
             (self.custom.build.clone().or(build_ext), self.custom.variables.clone());
         let environment = self.request.environment(Ecosystem::Python(python), build, variables)?;
@@ -302,6 +318,9 @@ impl Search<'_> {
     fn project(&mut self, interpreter: &Interpreter) -> Result<Project> {
         if !project::is_buildable(&self.commit, "") {
             return Ok(Project::unbuilt(&self.commit));
+        }
+        if self.cargo.is_some() {
+            return Ok(Project::with_crate(&self.commit));
         }
         let version = project::tagged_version(&self.commit);
         let key =

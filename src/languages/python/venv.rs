@@ -28,6 +28,7 @@ use crate::languages::Ecosystem;
 use crate::languages::environment::download::is_inner_path;
 use crate::languages::environment::{Environment, Locked};
 use crate::languages::environment::{INSTALL_TIMEOUT, Installed};
+use crate::languages::rust::Cargo;
 use crate::sandbox::files::{folder_within, write_within};
 use crate::sandbox::{Command, Sandbox, TREE};
 
@@ -51,10 +52,14 @@ pub struct Python {
     /// The folders of the tree's other projects that it needs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub siblings: Vec<String>,
+    /// The crates of its extension modules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cargo: Option<Cargo>,
 }
 
 impl Locked for Python {
     fn check(&self) -> Result<(), String> {
+        self.cargo.iter().try_for_each(Cargo::check)?;
         if !self.root.is_empty() && !is_inner_path(&self.root) {
             return Err(format!("`{}` is no folder of a tree", self.root));
         }
@@ -88,7 +93,12 @@ impl Locked for Python {
         let endings = rewritten.into_iter().chain([format!("{tag}.pyc")]).collect();
         let bytecode =
             Bytecode { store: installer.folder.join("bytecode").join(deciding), endings };
-        Ok(Box::new(Venv { folder, interpreter, bytecode, python: self }))
+        let crates = self
+            .cargo
+            .as_ref()
+            .map(|cargo| cargo.provide(environment, sandbox, context))
+            .transpose()?;
+        Ok(Box::new(Venv { folder, interpreter, bytecode, crates, python: self }))
     }
 
     fn interpreter(&self) -> String {
@@ -144,6 +154,7 @@ struct Venv<'a> {
     folder: PathBuf,
     interpreter: Interpreter,
     bytecode: Bytecode,
+    crates: Option<Box<dyn Installed + 'a>>,
     python: &'a Python,
 }
 
@@ -155,6 +166,10 @@ impl Installed for Venv<'_> {
         scratch: &Path,
         command: &mut Command,
     ) -> Result<()> {
+        if let Some((cargo, crates)) = self.python.cargo.as_ref().zip(self.crates.as_ref()) {
+            cargo.impose(tree)?;
+            crates.activate(sandbox, tree, scratch, command)?;
+        }
         for (path, text) in &self.python.project.generated {
             let path = &join(&self.python.root, path);
             if tree.join(path).symlink_metadata().is_err() {

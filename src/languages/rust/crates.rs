@@ -65,43 +65,22 @@ enum Versions {
 
 pub fn infer(request: &Request) -> Result<Inferred> {
     let mut search = Search::new(request)?;
-    let Some(root) = workspace_root(request, &search.commit) else {
+    let around =
+        request.projects(&search.commit, |folder| search.commit.has(&join(folder, MANIFEST)));
+    let Some(root) = workspace_root(&around, &search.commit) else {
         search.tried.push(format!("there is no {MANIFEST} in a folder around the tests"));
         return Ok(search.finish());
     };
-    let lock_file = join(&root, LOCK);
-    // Old code compiles with a new Rust, and only a new Cargo can resolve as of a day.
-    let installed = || Some(TOOL.installed(request.context).first()?.series);
-    let series = search.chosen_series(&TOOL)?.or_else(|| installed().filter(|s| *s >= OLDEST));
-    let series = series.unwrap_or_else(|| series_on(search.commit.date()).max(OLDEST));
-    let toolchain = TOOL.require(series, request.context)?;
-
-    let has_lock = search.commit.has(&lock_file) && search.custom.as_of.is_none();
-    let day = search.custom.as_of.unwrap_or(search.commit.date());
-    let recipes = has_lock.then_some(Versions::Locked).into_iter();
-    let files = cargo_files(&search.commit, &root);
-    for versions in recipes.chain([Versions::AsOf(day), Versions::Newest]) {
-        let (name, script) = match versions {
-            Versions::Locked => ("the lock file".to_owned(), "cargo fetch".to_owned()),
-            Versions::AsOf(day) => (
-                format!("crates as of {day}"),
-                format!(
-                    "RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options \
-                     --publish-time {day}T23:59:59Z && cargo fetch"
-                ),
-            ),
-            Versions::Newest => {
-                ("today's crates".to_owned(), "cargo generate-lockfile && cargo fetch".to_owned())
-            }
-        };
-        let lock = matches!(versions, Versions::Locked).then(|| search.commit.read(&lock_file));
-        let (files, lock, root) = (files.clone(), lock.unwrap_or_default(), root.clone());
-        let cargo = Cargo { series, files, lock, root, inline_tests: true };
-        let tree = cargo.skeleton(&search.downloader)?;
-        let locked = fetch(&script, tree.path(), &cargo.root, &toolchain, &search.downloader)?;
-        let installed = locked.map(|lock| Ecosystem::Cargo(Cargo { lock, ..cargo }));
+    let toolchain = toolchain(&search)?;
+    for versions in Versions::to_try(&search, &root) {
+        let (name, locked) = versions.lock(&search, &root, &toolchain)?;
         let is_test = |path: &str| path.ends_with(".rs") && file_name(parent(path)) == "tests";
-        search.attempt(format!("{toolchain}, {name}"), installed, None, is_test)?;
+        search.attempt(
+            format!("{toolchain}, {name}"),
+            locked.map(Ecosystem::Cargo),
+            None,
+            is_test,
+        )?;
         // A file that is left over needs a feature or a nightly, more often than other versions.
         if search.has_tests() {
             break;
@@ -110,15 +89,87 @@ pub fn infer(request: &Request) -> Result<Inferred> {
     Ok(search.finish())
 }
 
+/// The crates of the one in `folder`, which is part of a project in another language.
+pub fn lock_part(request: &Request, folder: &str) -> Result<Attempt<Cargo>> {
+    let search = Search::new(request)?;
+    let mut around = Vec::from_iter(down_to(folder).map(str::to_owned));
+    around.retain(|folder| search.commit.has(&join(folder, MANIFEST)));
+    around.reverse();
+    let mut locked = Err(format!("there is no {MANIFEST} in `{folder}`"));
+    if let Some(root) = workspace_root(&around, &search.commit) {
+        let toolchain = toolchain(&search)?;
+        for versions in Versions::to_try(&search, &root) {
+            locked = versions.lock(&search, &root, &toolchain)?.1;
+            if locked.is_ok() {
+                break;
+            }
+        }
+    }
+    Ok(locked)
+}
+
+/// Old code compiles with a new Rust, and only a new Cargo can resolve as of a day.
+fn toolchain(search: &Search) -> Result<Toolchain> {
+    let context = search.request.context;
+    let installed = || Some(TOOL.installed(context).first()?.series);
+    let series = search.chosen_series(&TOOL)?.or_else(|| installed().filter(|s| *s >= OLDEST));
+    TOOL.require(series.unwrap_or_else(|| series_on(search.commit.date()).max(OLDEST)), context)
+}
+
+impl Versions {
+    fn to_try(search: &Search, root: &str) -> Vec<Self> {
+        let has_lock = search.commit.has(&join(root, LOCK)) && search.custom.as_of.is_none();
+        let day = search.custom.as_of.unwrap_or(search.commit.date());
+        has_lock
+            .then_some(Self::Locked)
+            .into_iter()
+            .chain([Self::AsOf(day), Self::Newest])
+            .collect()
+    }
+
+    /// Downloads them, and gives their description with the result.
+    fn lock(
+        self,
+        search: &Search,
+        root: &str,
+        toolchain: &Toolchain,
+    ) -> Result<(String, Attempt<Cargo>)> {
+        let (name, script) = match self {
+            Self::Locked => ("the lock file".to_owned(), "cargo fetch".to_owned()),
+            Self::AsOf(day) => (
+                format!("crates as of {day}"),
+                format!(
+                    "RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options \
+                     --publish-time {day}T23:59:59Z && cargo fetch"
+                ),
+            ),
+            Self::Newest => {
+                ("today's crates".to_owned(), "cargo generate-lockfile && cargo fetch".to_owned())
+            }
+        };
+        let lock = matches!(self, Self::Locked).then(|| search.commit.read(&join(root, LOCK)));
+        let (files, lock) = (cargo_files(&search.commit, root), lock.unwrap_or_default());
+        let cargo = Cargo {
+            series: toolchain.series,
+            files,
+            lock,
+            root: root.to_owned(),
+            inline_tests: true,
+        };
+        let tree = cargo.skeleton(&search.downloader)?;
+        let locked = fetch(&script, tree.path(), root, toolchain, &search.downloader)?;
+        Ok((name, locked.map(|lock| Cargo { lock, ..cargo })))
+    }
+}
+
 /// Rust has a release every six weeks; 1.70 is that of 1 June 2023.
 fn series_on(day: NaiveDate) -> u32 {
     let since = day - NaiveDate::from_ymd_opt(2023, 6, 1).unwrap_or_default();
     OLDEST + u32::try_from(since.num_weeks() / 6).unwrap_or_default()
 }
 
-/// The folder of the workspace that the tests' crate is in, or of the crate if it stands alone.
-fn workspace_root(request: &Request, commit: &Commit) -> Option<String> {
-    let around = request.projects(commit, |folder| commit.has(&join(folder, MANIFEST)));
+/// The folder of the workspace of the first crate `around`, or of that crate if it stands alone.
+fn workspace_root(around: &[String], commit: &Commit) -> Option<String> {
     let own = around.first()?;
     let is_its_workspace = |folder: &&String| {
         let manifest = commit.read(&join(folder, MANIFEST)).parse::<toml::Table>();
@@ -216,8 +267,11 @@ impl Locked for Cargo {
         if !is_folder(&crates.vendored) {
             crates.vendor(downloader)?;
         }
-        if !is_folder(&crates.compiled) {
-            crates.compile_dependencies(environment, downloader)?;
+        match environment.ecosystem {
+            _ if is_folder(&crates.compiled) => {}
+            Ecosystem::Cargo(_) => crates.compile_dependencies(environment, downloader)?,
+            // Another language's backend compiles with settings of its own.
+            _ => fs::create_dir_all(&crates.compiled)?,
         }
         Ok(Box::new(crates))
     }

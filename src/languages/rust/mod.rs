@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use tree_sitter::Node;
 
-pub use self::crates::Cargo;
+pub use self::crates::{Cargo, lock_part};
 use super::environment::toolchain::Tool;
 use super::environment::{Inferred, Request};
 use super::runner::Runner;

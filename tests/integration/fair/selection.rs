@@ -30,7 +30,10 @@ fn old_tests_run(project: &Project) -> usize {
 fn assert_sets(project: &Project) {
     assert_eq!(project.fate("1-2"), "sampled");
     assert_eq!(project.column("1-2", "FAIL_TO_PASS"), json!(["tests.test_core::test_mean"]));
-    assert_eq!(project.column("1-2", "ANTICIPATION_FAIL_TO_PASS"), json!(["tests.test_core::test_empty"]));
+    assert_eq!(
+        project.column("1-2", "ANTICIPATION_FAIL_TO_PASS"),
+        json!(["tests.test_core::test_empty"])
+    );
 }
 
 #[test]
@@ -43,10 +46,15 @@ fn a_thousand_old_tests_run_at_most_five_times_over() {
     assert_sets(&project);
     assert!((4000..=5000).contains(&old_tests_run(&project)), "{}", old_tests_run(&project));
     assert_eq!(project.column("1-2", "cardinality(pr1_selected_tests)"), 101);
-    assert_eq!(project.column("1-2", "anticipation_selected_tests"), json!(["tests.test_core::test_empty"]));
+    assert_eq!(
+        project.column("1-2", "anticipation_selected_tests"),
+        json!(["tests.test_core::test_empty"])
+    );
     let found_out = project.column("1-2", "flaky_tests");
     let found_out = found_out.as_array().unwrap();
-    assert!(!found_out.is_empty() && found_out.iter().all(|id| id.to_string().contains("in_order")));
+    assert!(
+        !found_out.is_empty() && found_out.iter().all(|id| id.to_string().contains("in_order"))
+    );
 
     let before = old_tests_run(&project);
     assert_eq!(project.grade("1-2", SAFE_MEAN), "100 100 true");
@@ -78,9 +86,14 @@ fn other_files_guard_the_modules_that_a_change_leaves_alone() {
     let project = Project::start("");
     let own = |tests: &[&str]| format!("from lib import core\n\n{}", tests.concat());
     let version = |code: &str| format!("VERSION = 1\n\n{code}");
-    project.repo.commit(ADD_MEAN, &[("lib/core.py", &version(MEAN)), ("tests/test_mean.py", &own(&[TEST_MEAN]))]);
+    project.repo.commit(
+        ADD_MEAN,
+        &[("lib/core.py", &version(MEAN)), ("tests/test_mean.py", &own(&[TEST_MEAN]))],
+    );
     let tests = own(&[TEST_MEAN, TEST_EMPTY]);
-    project.repo.commit(FIX_MEAN, &[("lib/core.py", &version(SAFE_MEAN)), ("tests/test_mean.py", &tests)]);
+    project
+        .repo
+        .commit(FIX_MEAN, &[("lib/core.py", &version(SAFE_MEAN)), ("tests/test_mean.py", &tests)]);
     project.run(&[]);
     assert_eq!(project.column("1-2", "PASS_TO_PASS"), json!(["tests.test_core::test_old"]));
     assert_eq!(project.grade("1-2", SAFE_MEAN), "100 100 true");

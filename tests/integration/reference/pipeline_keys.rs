@@ -9,7 +9,7 @@ use regex::Regex;
 use crate::support::{Workspace, project_root};
 
 /// The struct that each source or operator parses its keys into, if it has any.
-const SETTINGS: [(&str, &str, &str); 10] = [
+const SETTINGS: [(&str, &str, &str); 11] = [
     ("advisories", "funnel/forge/advisories/mod.rs", "Keys"),
     ("agent", "grade/agent/mod.rs", "Keys"),
     ("environment", "funnel/validate/operators.rs", "InferEnvironment"),

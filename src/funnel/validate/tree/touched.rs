@@ -81,7 +81,12 @@ mod tests {
     use crate::git::files::{File, REGULAR};
 
     /// What is touched where each of `edits` is made to the one test file, or else to a fixture.
-    fn touched(path: &str, before: &str, edits: &[(&str, &str)], fixture: Option<&str>) -> Vec<String> {
+    fn touched(
+        path: &str,
+        before: &str,
+        edits: &[(&str, &str)],
+        fixture: Option<&str>,
+    ) -> Vec<String> {
         let dir = tempfile::tempdir().unwrap();
         let repo = Repository::init_bare(dir.path()).unwrap();
         let after = edits.iter().fold(before.to_owned(), |text, (old, new)| text.replace(old, new));
@@ -89,7 +94,10 @@ mod tests {
             let mut files = Files::default();
             files.insert(path, File::edited(REGULAR, text.as_bytes()));
             for case in 0..30 {
-                files.insert(&format!("tests/samples/case{case}/main.txt"), File::edited(REGULAR, []));
+                files.insert(
+                    &format!("tests/samples/case{case}/main.txt"),
+                    File::edited(REGULAR, []),
+                );
                 files.insert(&format!("tests/rules/rule{case}.yml"), File::edited(REGULAR, []));
             }
             files
@@ -103,7 +111,10 @@ mod tests {
         let python = "import a\nROWS = [1]\n\n@pytest.mark.parametrize('row', ROWS)\ndef test_rows(row): pass\n\n\
             class TestGroup:\n    def test_one(self): assert 2\n    def test_two(self): pass\n";
         let edits = [("import a", "import b"), ("[1]", "[1, 3]"), ("assert 2", "assert 4")];
-        assert_eq!(touched("tests/test_a.py", python, &edits, None), ["ROWS", "test_one", "test_rows"]);
+        assert_eq!(
+            touched("tests/test_a.py", python, &edits, None),
+            ["ROWS", "test_one", "test_rows"]
+        );
 
         let script = "describe('outer', () => {\n  it('stays', () => {})\n  it.each([1])('adds %s to the sum', (n) => {})\n\
             describe('inner', () => { beforeEach(() => 2); it('leaf', () => {}) })\n})\n";
@@ -114,7 +125,8 @@ mod tests {
         assert_eq!(touched("a_test.go", go, &[("{1}", "{3}")], None), ["TestCases", "cases"]);
         let java = "class ATest {\n  @Test void parses() { f(1); }\n  @Test void prints() {}\n}\n";
         assert_eq!(touched("src/test/java/ATest.java", java, &[("(1)", "(3)")], None), ["parses"]);
-        let rust = "mod tests {\n  #[test]\n  fn parses() { f(1); }\n  #[test]\n  fn prints() {}\n}\n";
+        let rust =
+            "mod tests {\n  #[test]\n  fn parses() { f(1); }\n  #[test]\n  fn prints() {}\n}\n";
         assert_eq!(touched("tests/a.rs", rust, &[("(1)", "(3)")], None), ["parses"]);
     }
 

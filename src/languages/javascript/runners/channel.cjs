@@ -29,10 +29,17 @@ function isSettled(test) {
   return finished.has(test.key) || !verdicts.get(test.key);
 }
 
+// The keys of those tests, whichever process has met them.
+function settledKeys() {
+  const notes = readFileSync(task.channel, 'utf8').split('\n').filter(Boolean).map((line) => JSON.parse(line));
+  return new Set([...finished, ...notes.filter(({ note }) => note === 'left_out').map(({ key }) => key)]);
+}
+
 module.exports = {
   task,
   identify,
   isSettled,
+  settledKeys,
   began: () => write('began'),
   uncollected: (error) => write('uncollected', { message: describe(error) }),
   started: (test) => write('started', test),

@@ -13,18 +13,21 @@ function identify(test) {
 }
 
 // In the worker, since its reports to the main process stop when a test hangs.
-function followTests({ beforeEach, afterEach }) {
+function followTests({ beforeAll, beforeEach, afterEach }) {
   const testOf = (context) => identify(context.task || context.meta);
   const leaves = (node) => (node.tasks ? node.tasks.flatMap(leaves) : [node]);
-  let tests;
-  // A hook can stop its own test only by an error, which is slow, so the next ones are marked ahead.
+  let tests = [];
+  // A hook can stop its own test only by an error, so those up to the next that is due are marked ahead.
   const skipAfter = (test) => {
-    tests = tests || leaves(test.file || test);
     for (const next of tests.slice(tests.indexOf(test) + 1).filter(({ mode }) => mode === 'run')) {
       if (!channel.isSettled(identify(next))) return;
       next.mode = 'skip';
     }
   };
+  beforeAll(function () {
+    tests = [...arguments].filter((given) => given?.tasks).slice(0, 1).flatMap(leaves);
+    skipAfter(undefined);
+  });
   beforeEach((...args) => {
     const isSettled = channel.isSettled(testOf(args[0]));
     skipAfter(args[0].task || args[0].meta);
@@ -35,10 +38,11 @@ function followTests({ beforeEach, afterEach }) {
 }
 
 // Gives whether every test below `node` came to an end.
-function report(node, inherited) {
+function report(node, settled, inherited) {
   const { state, errors, error = errors?.[0] } = node.result || {};
-  if (node.tasks) return node.tasks.map((inner) => report(inner, inherited || error)).every(Boolean);
+  if (node.tasks) return node.tasks.map((inner) => report(inner, settled, inherited || error)).every(Boolean);
   const test = identify(node);
+  if (settled.has(test.key)) return true;
   if (state === 'pass') channel.finished(test, node.fails ? 'xfailed' : 'passed');
   else if (state === 'fail') channel.finished(test, 'failed', error);
   else if (node.mode === 'skip' && !inherited) channel.finished(test, 'skipped');
@@ -78,7 +82,7 @@ async function main(installed, config) {
   const ended = files.map((file) => {
     const { errors, error = errors?.[0] } = file.result || {};
     if (!file.tasks.length && error) channel.uncollected(error);
-    return file.tasks.length ? report(file) : Boolean(error);
+    return file.tasks.length ? report(file, channel.settledKeys()) : Boolean(error);
   });
   if (ended.length && ended.every(Boolean)) channel.done();
 }
