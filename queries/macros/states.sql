@@ -19,6 +19,7 @@
   {"name": "pr2_base_own", "source": "pr2_base", "tests": "pr2", "decides": true},
   {"name": "pr2_base", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
   {"name": "pr2_head", "source": "pr2_head", "tests": "pr2", "decides": true, "repeated": true},
+  {"name": "pr2_base_alone", "source": "pr2_base", "restore": "pr2_head", "tests": "pr2"},
   {"name": "pr2_head_alone", "source": "pr2_head", "tests": "pr2"},
 ] %}
 
@@ -194,7 +195,7 @@ coalesce(
 {% set runs = "first_runs" | safe %}
 (
   WITH
-  first_runs AS (SELECT * FROM {{ pr | safe }}_states WHERE attempt_number = 1 AND state <> 'pr2_head_alone'),
+  first_runs AS (SELECT * FROM {{ pr | safe }}_states WHERE attempt_number = 1 AND NOT ends_with(state, '_alone')),
   tests AS (
     SELECT
       instance_id, test_id, max(file) AS file, {{ at(pr ~ "_head") }} AS head,

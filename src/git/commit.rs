@@ -38,6 +38,12 @@ impl Commit {
         found.map(|commit| Self::open(clone, &commit.id().to_string())).transpose()
     }
 
+    pub fn first_parent(clone: &Path, sha: &str) -> Result<Option<String>> {
+        let repository = super::open(clone)?;
+        let commit = repository.revparse_single(sha)?.peel_to_commit()?;
+        Ok(commit.parent_ids().next().map(|id| id.to_string()))
+    }
+
     /// The same commit, with `folder` as its root.
     pub fn within(self, folder: &str) -> Self {
         if folder.is_empty() {

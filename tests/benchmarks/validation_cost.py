@@ -52,7 +52,10 @@ def differences(old: Row, new: Row) -> list[str]:
         fates = [chain.get("reason") or "gradeable" for chain in (old, new)]
         return [] if all(chain.get("reason") for chain in (old, new)) else [" -> ".join(fates)]
     changed = [name for name in SETS if set(old[name]) != set(new[name])]
-    return [f"{name}: {sorted(set(old[name]) - set(new[name]))} -> {sorted(set(new[name]) - set(old[name]))}" for name in changed]
+    return [
+        f"{name}: {sorted(set(old[name]) - set(new[name]))} -> {sorted(set(new[name]) - set(old[name]))}"
+        for name in changed
+    ]
 
 
 def compare(args: argparse.Namespace, repo: str) -> Counter[str]:
@@ -87,7 +90,9 @@ def main() -> None:
     found["all"] = sum(found.values(), Counter[str]())
     columns = ["chains", "fair", "old cpu", "new cpu", "old own", "new own", "floor", "old megabytes", "new megabytes"]
     columns += ["ranked fair", "ranked cpu"] if args.ranked else []
-    print_table(["", *columns], [[name, *(str(counts[column]) for column in columns)] for name, counts in found.items()])
+    print_table(
+        ["", *columns], [[name, *(str(counts[column]) for column in columns)] for name, counts in found.items()]
+    )
 
 
 if __name__ == "__main__":

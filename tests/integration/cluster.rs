@@ -35,7 +35,8 @@ impl Cluster {
                  SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nMailProg=/bin/true\nMaxArraySize=2\n\
                  SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n\
                  NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000\n\
-                 PartitionName=main Nodes=localhost Default=YES\nPartitionName=closed Nodes=localhost State=DOWN\n"
+                 PartitionName=main Nodes=localhost Default=YES\nPartitionName=online Nodes=localhost\n\
+                 PartitionName=closed Nodes=localhost State=DOWN\n"
             ),
         );
         // The daemons listen on their host's name, which is `localhost` in here.
@@ -80,7 +81,10 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
     let (_repo, repo) = one_chain(&local);
     local.ok(["run", &repo]);
     let driver = |partition: &str| {
-        let site = format!("partition = '{partition}'\nrows_per_task = 2\npoll_seconds = 0.2");
+        let installs = if partition == "main" { "{ environment = 'online' }" } else { "{}" };
+        let site = format!(
+            "partition = '{partition}'\npartitions = {installs}\nrows_per_task = 2\npoll_seconds = 0.2"
+        );
         workspace.write("site.toml", site);
         let mut command = workspace.command();
         cluster.join(&mut command).args(["run", &repo, "--slurm=site.toml"]);
@@ -120,6 +124,9 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
     assert!(orphans.iter().all(|job| ended.contains(&format!("{job} closed"))), "{ended}");
     // Had the new driver not picked those jobs up, it would have sent their stage again.
     let outputs = cluster.call("scontrol", &["--oneliner", "show", "job"]);
+    let installs =
+        |job: &str| job.contains("Partition=online") && job.contains("/cluster/pr1_environments/");
+    assert!(outputs.lines().any(installs), "{outputs}");
     let repeated = |job: &str| job.contains("Partition=main") && job.contains("/cluster/fix_runs/");
     assert!(outputs.contains("/cluster/fix_runs/") && !outputs.lines().any(repeated), "{outputs}");
 }

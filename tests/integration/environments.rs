@@ -292,6 +292,23 @@ fn extensions_are_compiled_from_a_crate_and_once_for_the_same_sources() {
 }
 
 #[test]
+fn a_dependency_that_a_commit_drops_stays_for_the_code_before_it() {
+    let bed = Bed::new();
+    let test = ("tests/test_it.py", "def test_it(): pass\n");
+    bed.commit_package(&[
+        ("pyproject.toml", &format!("{PYPROJECT}dependencies = ['six']\n")),
+        test,
+    ]);
+    let dropping = bed.commit_package(&[test]);
+    let later = bed.commit_package(&[("README", "")]);
+    let has_six = |one: &Value| lock(one).iter().any(|pin| pin.starts_with("six"));
+    assert_eq!(
+        Vec::from_iter(infer(&bed, &[&dropping, &later], "").iter().map(has_six)),
+        [true, false]
+    );
+}
+
+#[test]
 fn an_index_that_is_down_is_a_failure_to_retry_and_no_answer() {
     let bed = Bed::new();
     let sha = bed.commit_package(&[IMPORTS_PKG]);

@@ -1,6 +1,8 @@
 //! The operator `test_change`: runs a change's tests after and before it, and settles which of
 //! them every later state runs. The sets are made of its runs in SQL.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
@@ -43,6 +45,8 @@ struct Input {
     other_test_files: Option<Vec<String>>,
     /// Whether other states will need just the tests that the change mends.
     is_fix: Option<bool>,
+    /// Whether an imported dataset grades it on whole files, as it must go on doing.
+    is_published: Option<bool>,
 }
 
 /// The same tests after and before a change.
@@ -84,7 +88,11 @@ impl Search for TestChange {
     fn run(&self, row: &Row, _repo: &Repository, prober: &Prober) -> Result<Outcome> {
         let input: Input = from_row(row)?;
         // A recipe's command runs what it will.
-        let suite = if input.runner == recipe::RUNNER { Suite::Files } else { self.suite };
+        let suite = if input.runner == recipe::RUNNER || input.is_published == Some(true) {
+            Suite::Files
+        } else {
+            self.suite
+        };
         let touched = input.touched_names.as_deref().unwrap_or_default();
         let tester = Tester { input: &input, touched, prober, suite, budget: self.budget };
         let mut first = tester.explore()?;
@@ -104,7 +112,12 @@ impl Search for TestChange {
             sides.extend([("head", 2, earlier.head), ("base", 2, earlier.base)]);
         }
         sides.extend(last.base_own.map(|result| ("base_own", 1, result)));
-        sides.extend(alone.map(|result| ("head_alone", 1, result)));
+        sides.extend(
+            ["head_alone", "base_alone"]
+                .into_iter()
+                .zip(alone)
+                .map(|(side, result)| (side, 1, result)),
+        );
         let runs = sides.into_iter().map(|(side, attempt, result)| Run { side, attempt, result });
         let or_null = |ids: Vec<String>| Some(ids).filter(|ids| !ids.is_empty());
         Outcome::done(&json!({
@@ -168,7 +181,7 @@ impl Tester<'_> {
     }
 
     /// Runs the tests that are to be graded, if they are not just those of `first`, which then keeps
-    /// only these and counts as a repeat. Gives none if a mended test needs those that were dropped.
+    /// only these and counts as a repeat. Gives none if the sets cannot do without the others.
     fn settle(&self, first: &mut Comparison) -> Result<Option<Comparison>> {
         let (mended, kept) = (ids(first.mended()), first.kept());
         let is_large =
@@ -190,37 +203,35 @@ impl Tester<'_> {
         }
 
         let head = self.at_head(&files, Selection::only(selected.clone()))?;
-        let base = mended
-            .iter()
-            .all(|id| head.report.passed(id))
-            .then(|| self.at_base(&files, &selected, &head.report, true));
-        let Some(base) =
-            base.transpose()?.filter(|base| base.report.state_status == StateStatus::Ran)
-        else {
+        if !mended.iter().all(|id| head.report.passed(id)) {
             return Ok(None);
-        };
-        let mut last = Comparison { files, selected, head, base, base_own: None };
+        }
+        let base = self.at_base(&files, &selected, &head.report, true)?;
+        let mut last = Comparison { files, selected, head, base, base_own: first.base_own.take() };
+        let still_mended: HashSet<String> = ids(last.mended()).into_iter().collect();
+        let loses_the_rest = last.kept().is_empty() && own.len() > mended.len();
+        if loses_the_rest || !mended.iter().all(|id| still_mended.contains(id)) {
+            first.base_own = last.base_own;
+            return Ok(None);
+        }
         // One pair of runs is too little to make a test of another file part of the task.
         let is_steady = |test: &&TestResult| {
             last.head.report.passed(&test.test_id) && last.base.report.passed(&test.test_id)
         };
-        let others = Vec::from_iter(others.iter().filter(is_steady));
-        let counted = [own, ids(others.iter().copied())].concat();
-        for result in [&mut last.head, &mut last.base, &mut first.head, &mut first.base]
-            .into_iter()
-            .chain(&mut first.base_own)
-        {
-            result.report.keep_only(&counted);
-        }
-        for report in [&mut first.head.report, &mut first.base.report] {
+        let steady = [own, ids(others.iter().filter(is_steady))].concat();
+        // Every run names every one of them, or a test would seem to come and go.
+        for result in [&mut last.head, &mut last.base, &mut first.head, &mut first.base] {
+            let report = &mut result.report;
+            report.keep_only(&steady);
+            let unseen = Vec::from_iter(others.iter().filter(|test| !report.passed(&test.test_id)));
             report.tests.extend(
-                others
+                unseen
                     .iter()
                     .map(|test| TestResult::not_run(test.test_id.clone(), test.file.clone())),
             );
             report.sort();
         }
-        last.base_own = first.base_own.take();
+        last.base_own.iter_mut().for_each(|result| result.report.keep_only(&steady));
         Ok(Some(last))
     }
 
@@ -249,17 +260,27 @@ impl Tester<'_> {
             .collect())
     }
 
-    /// What a state must run to ask about the mended tests: just those, if they pass alone.
-    fn isolate(&self, last: &Comparison) -> Result<(Vec<String>, Option<JobResult>)> {
+    /// What a state must run to ask about the mended tests: just those, if they pass and fail alone as they did among the rest.
+    fn isolate(&self, last: &Comparison) -> Result<(Vec<String>, Vec<JobResult>)> {
         let mended = ids(last.mended());
         let is_worth_it = last.head.report.tests.len() > mended.len() + FEW
             && self.input.runner != recipe::RUNNER;
         if self.input.is_fix != Some(true) || mended.is_empty() || !is_worth_it {
-            return Ok((last.selected.clone(), None));
+            return Ok((last.selected.clone(), Vec::new()));
         }
-        let alone = self.at_head(&last.files, Selection::only(mended.clone()))?;
-        let pass_alone = mended.iter().all(|id| alone.report.passed(id));
-        Ok((if pass_alone { mended } else { last.selected.clone() }, Some(alone)))
+        let mut runs = vec![self.at_head(&last.files, Selection::only(mended.clone()))?];
+        let mut is_alike = mended.iter().all(|id| runs[0].report.passed(id));
+        // A fault such as leaked state shows only after another test. A hang is too dear to see again.
+        let failed = |id: &String| {
+            last.base.report.result(id).is_some_and(|test| test.outcome != TestOutcome::TimedOut)
+        };
+        if is_alike && mended.iter().any(failed) {
+            let base = self.at_base(&last.files, &mended, &runs[0].report, true)?;
+            is_alike = base.report.state_status == StateStatus::Ran
+                && !mended.iter().any(|id| base.report.passed(id));
+            runs.push(base);
+        }
+        Ok((if is_alike { mended } else { last.selected.clone() }, runs))
     }
 
     fn job(&self, sha: &str, files: &[String], selection: Selection) -> Result<Job> {

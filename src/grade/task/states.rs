@@ -1,6 +1,7 @@
 //! The commits that `run_state.sh` needs. They hold the answers, so they are no part of an image,
 //! and are mounted in it for grading.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -73,6 +74,10 @@ impl Chain {
         let (tests, tests_of) =
             (&self.tests, spec.restore_sha.as_ref().unwrap_or(&spec.source_sha));
         let (files, selected) = match () {
+            // Such a state is PR2's base too, and that has the held-out tests among its own.
+            () if spec.overlay_sha.is_some() && spec.source_sha == self.pr2_base_sha => {
+                (&tests.anticipation_test_files, &tests.pr2_selected_tests)
+            }
             () if spec.overlay_sha.is_some() => {
                 (&tests.anticipation_test_files, &tests.anticipation_selected_tests)
             }
@@ -84,7 +89,8 @@ impl Chain {
             }
             () => (&None, &None),
         };
-        let is_its_own = files.as_ref() == Some(&spec.test_files);
+        let is_its_own =
+            BTreeSet::from_iter(files.iter().flatten()) == BTreeSet::from_iter(&spec.test_files);
         Selection::only(selected.clone().filter(|_| is_its_own).unwrap_or_default())
     }
 

@@ -35,6 +35,7 @@ struct Entry {
     digest: String,
     modified: SystemTime,
     kind: fs::FileType,
+    permissions: fs::Permissions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +63,10 @@ impl<'a> Build<'a> {
             };
             names.entry(parent(&path).to_owned()).or_default().push(file_name(&path).to_owned());
             let (modified, kind) = (metadata.modified()?, metadata.file_type());
-            entries.insert(path, Entry { digest, modified, kind });
+            entries.insert(
+                path,
+                Entry { digest, modified, kind, permissions: metadata.permissions() },
+            );
         }
         let is_source = |path: &&String| {
             !layout::is_test_side(&format!("{path}/-")) && !layout::is_test_side(path)
@@ -141,7 +145,9 @@ impl<'a> Build<'a> {
     fn is_as_it_was(&self, path: &str, now: Option<&fs::Metadata>) -> bool {
         self.entries.get(path).zip(now).is_some_and(|(entry, now)| {
             now.file_type() == entry.kind
-                && (entry.kind.is_dir() || now.modified().ok() == Some(entry.modified))
+                && (entry.kind.is_dir()
+                    || now.modified().ok() == Some(entry.modified)
+                        && now.permissions() == entry.permissions)
         })
     }
 }

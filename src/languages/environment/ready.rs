@@ -31,6 +31,11 @@ pub(in crate::languages) trait Installed {
         command: &mut Command,
     ) -> Result<()>;
 
+    /// Whether a build can leave something that tests need elsewhere than in the tree.
+    fn builds_outside_the_tree(&self) -> bool {
+        false
+    }
+
     /// Puts in `tree` what the tests of other states compiled from the same files.
     fn restore_compiled(&self, _tree: &Path) -> Result<()> {
         Ok(())
@@ -88,8 +93,8 @@ impl Ready<'_> {
         is_of_history: bool,
         log: &mut dyn Write,
     ) -> Result<Option<Report>> {
-        if self.environment.build.is_none() {
-            return Ok(None);
+        if self.environment.build.is_none() || self.installed.builds_outside_the_tree() {
+            return runner::build(session, command, log);
         }
         let store = self.folder.join("builds").join(digest(self.environment));
         let build = unless_failed(Build::of(session.tree, &store));

@@ -88,9 +88,12 @@ impl<'a> Search<'a> {
             let works = report.state_status == StateStatus::Ran && !report.tests.is_empty();
             let errors = report.collection_errors;
             if !works || !errors.is_empty() {
-                let why = errors.first().map_or(report.detail, |error| {
-                    format!("{} was not collected: {}", error.file, error.message)
-                });
+                let why = errors
+                    .first()
+                    .filter(|_| report.state_status == StateStatus::Ran)
+                    .map_or(report.detail, |error| {
+                        format!("{} was not collected: {}", error.file, error.message)
+                    });
                 self.tried.push(format!("{recipe}: {why}"));
                 if works && self.best.as_ref().is_none_or(|best| errors.len() < best.0) {
                     self.best = Some((errors.len(), environment, recipe));

@@ -18,6 +18,7 @@ use crate::sandbox::files::{folder_within, read_within, remove};
 
 const PROGRAMS: &str = "/opt/foresight/programs";
 const CACHE: &str = "/opt/foresight/go-build";
+const COMPILER_BYTES: u64 = 8 << 30;
 
 /// From this series on, a test's report is marked off from what it prints, and subtests can be skipped.
 pub const FRAMED: u32 = 20;
@@ -37,6 +38,11 @@ impl Compiled for GoTest {
         compiler.writable(&cache, CACHE);
         compiler.set("GOCACHE", session.sandbox.inside(&cache, CACHE).display().to_string());
         compiler.writable(&programs, PROGRAMS);
+        // Compiling is no test, and one generated package can take gigabytes. Much of its time goes to
+        // collecting garbage.
+        compiler.limits.memory_bytes = compiler.limits.memory_bytes.max(COMPILER_BYTES);
+        compiler.set("GOGC", "400");
+        compiler.set("GOMEMLIMIT", (compiler.limits.memory_bytes / 3).to_string());
         tester.read_only(&programs, PROGRAMS);
 
         let converter = format!("{inside}/test2json");
@@ -150,7 +156,9 @@ fn compile(
     program: &str,
 ) -> Result<()> {
     let tree = bench.session.tree;
-    let args = ["go", "test", "-c", "-vet=off", "-gcflags=-e", "-ldflags=-w", "-o", program, "."];
+    let flags = ["-gcflags=all=-dwarf=false", "-gcflags=-dwarf=false -e", "-ldflags=-w"];
+    let args =
+        [&["go", "test", "-c", "-vet=off", "-p=2"], &flags[..], &["-o", program, "."]].concat();
     let mut set_aside = String::new();
     while !files.is_empty() {
         let (compiled, output) = bench.prepare(&command_in(compiler, folder, &args))?;

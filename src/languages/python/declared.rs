@@ -117,7 +117,7 @@ impl Declared {
         // Lists that leave the runner to the developers' one only add to it.
         let has_runner = |groups: &[&Group]| {
             let listed = groups.iter().flat_map(|group| group.requirements.clone());
-            self.without_own(listed).iter().any(|r| r.name.starts_with("pytest"))
+            self.without_own(listed).iter().any(|r| r.name == "pytest")
         };
         if groups.is_empty() || !has_runner(&groups) && has_runner(&for_development) {
             groups.extend(for_development);

@@ -27,6 +27,14 @@ pub fn packages(
     let modules = errors.chain([sources]).flat_map(|text| MODULE.captures_iter(text));
     let imported = modules.filter_map(|found| declared.provider_of(&found[1]));
 
+    // A plugin's options start with its name, as a rule.
+    let refused =
+        trial.detail.split_once("unrecognized arguments:").map_or("", |(_, options)| options);
+    let options =
+        refused.split(" --").skip(1).filter_map(|option| option.split(['-', '=', ' ']).next());
+    let imported =
+        imported.chain(options.filter_map(|word| declared.named(&format!("pytest-{word}"))));
+
     let reasons = trial.tests.iter().map(|test| test.message.as_str());
     let words = reasons
         .flat_map(|reason| reason.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)));
@@ -44,4 +52,28 @@ pub fn packages(
     missing.retain(|(one, _)| !is_locked(&one.name) && !one.is_heavy() && !one.is_tool());
     missing.sort_by_key(|(_, weight)| std::cmp::Reverse(*weight));
     missing.into_iter().map(|(requirement, _)| requirement).take(MOST_AT_ONCE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::commit::Commit;
+    use crate::languages::python::project::Project;
+    use crate::model::report::StateStatus;
+
+    #[test]
+    fn an_unknown_option_asks_for_its_plugin_if_the_project_lists_that() {
+        let dir = tempfile::tempdir().unwrap();
+        let repo = git2::Repository::init_bare(dir.path()).unwrap();
+        let tree = repo.find_tree(repo.treebuilder(None).unwrap().write().unwrap()).unwrap();
+        let author = git2::Signature::now("A", "a@example.invalid").unwrap();
+        let sha = repo.commit(None, &author, &author, "Start", &tree, &[]).unwrap();
+        let project =
+            Project::declared_in("[project.optional-dependencies]\nspeed = ['pytest-benchmark']");
+        let declared =
+            Declared::of(&Commit::open(dir.path(), &sha.to_string()).unwrap(), &project, "pytest");
+        let detail = "pytest: error: unrecognized arguments: --other=1 --benchmark-warmup on a.py";
+        let trial = Report::without_tests(StateStatus::RunnerDied, detail.into());
+        assert_eq!(packages(&trial, "", &declared, &[]), [Requirement::named("pytest-benchmark")]);
+    }
 }

@@ -111,9 +111,11 @@ pub fn infer(request: &Request) -> Result<Inferred> {
         installer,
         as_of,
         cargo,
+        dropped: Vec::new(),
         tried,
     };
-    let project = search.project(first)?;
+    let project = search.project(request.sha, first)?;
+    search.dropped = search.dropped_requirements(&project, first)?;
     search.try_recipes(&project, &interpreters)
 }
 
@@ -131,6 +133,8 @@ struct Search<'a> {
     installer: Installer<'a>,
     as_of: NaiveDate,
     cargo: Option<Cargo>,
+    /// What the code before this commit needed, and its own does not.
+    dropped: Vec<Requirement>,
     tried: Vec<String>,
 }
 
@@ -259,6 +263,9 @@ impl Search<'_> {
             (None, Packages::Unpinned) => declared.for_tests(false),
             (None, Packages::Minimal) => declared.minimal(),
         };
+        if packages != Packages::Minimal && self.custom.requirements.is_none() {
+            requirements.extend(self.dropped.iter().cloned());
+        }
         // Until Python 3.12 every virtual environment had it, so code used it without saying so.
         if matches!(packages, Packages::Unpinned | Packages::Minimal)
             && self.custom.requirements.is_none()
@@ -306,7 +313,7 @@ impl Search<'_> {
             pytest,
             root,
             siblings,
-            cargo: self.cargo.clone(),
+            cargo: self.cargo.clone().map(Box::new),
         };
         let (build, variables) =
             (self.custom.build.clone().or(build_ext), self.custom.variables.clone());
@@ -314,17 +321,42 @@ impl Search<'_> {
         Ok(installed.map(|venv| (Box::new(environment), venv)))
     }
 
+    /// The base of a change runs in the environment of its head, and a solution may keep what the head drops.
+    fn dropped_requirements(
+        &mut self,
+        own: &Project,
+        interpreter: &Interpreter,
+    ) -> Result<Vec<Requirement>> {
+        let Some(sha) = Commit::first_parent(self.request.clone, self.request.sha)? else {
+            return Ok(Vec::new());
+        };
+        let parent = Commit::open(self.request.clone, &sha)?.within(&self.root);
+        let is_manifest = |path: &&str| {
+            ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"].contains(path)
+        };
+        if parent.paths().filter(is_manifest).all(|path| parent.id(path) == self.commit.id(path)) {
+            return Ok(Vec::new());
+        }
+        let needs = |project: &Project| {
+            let all = project.requires.iter().filter_map(|text| Requirement::parse(text));
+            Vec::from_iter(all.filter(|one| one.clone().take_extra().is_none()))
+        };
+        let (mut before, now) = (needs(&self.project(&sha, interpreter)?), needs(own));
+        before.retain(|old| now.iter().all(|new| new.name != old.name));
+        Ok(before)
+    }
+
     /// Builds the wheel with the tools of its day, or else with today's.
-    fn project(&mut self, interpreter: &Interpreter) -> Result<Project> {
-        if !project::is_buildable(&self.commit, "") {
-            return Ok(Project::unbuilt(&self.commit));
+    fn project(&mut self, sha: &str, interpreter: &Interpreter) -> Result<Project> {
+        let commit = &Commit::open(self.request.clone, sha)?.within(&self.root);
+        if !project::is_buildable(commit, "") {
+            return Ok(Project::unbuilt(commit));
         }
         if self.cargo.is_some() {
-            return Ok(Project::with_crate(&self.commit));
+            return Ok(Project::with_crate(commit));
         }
-        let version = project::tagged_version(&self.commit);
-        let key =
-            digest(&(2, project::packaging_inputs(&self.commit), &version, interpreter.minor));
+        let version = project::tagged_version(commit);
+        let key = digest(&(2, project::packaging_inputs(commit), &version, interpreter.minor));
         let remembered = self.installer.folder.join(format!("projects/{key}.json"));
         let _building = lock(&remembered.with_extension("lock"))?;
         if let Ok(Ok(project)) = fs::read(&remembered).map(|json| serde_json::from_slice(&json)) {
@@ -333,7 +365,7 @@ impl Search<'_> {
         for as_of in [Some(self.as_of), None] {
             let scratch = scratch(self.request.context)?;
             let tree = scratch.path().join("tree");
-            crate::git::checkout(self.request.clone, self.request.sha, &tree)?;
+            crate::git::checkout(self.request.clone, sha, &tree)?;
             let wheel = self.installer.build_wheel(
                 &tree,
                 &join(".", &self.root),
@@ -341,7 +373,7 @@ impl Search<'_> {
                 &version,
                 as_of,
             )?;
-            let read = |wheel| Project::from_wheel(wheel, &self.commit).map_err(|e| e.to_string());
+            let read = |wheel| Project::from_wheel(wheel, commit).map_err(|e| e.to_string());
             match wheel.and_then(read) {
                 Ok(project) => {
                     fs::write(&remembered, serde_json::to_vec(&project)?)?;
@@ -353,7 +385,7 @@ impl Search<'_> {
                 }
             }
         }
-        Ok(Project::unbuilt(&self.commit))
+        Ok(Project::unbuilt(commit))
     }
 
     fn trial(&self, environment: &Environment, venv: PathBuf) -> Result<Report> {

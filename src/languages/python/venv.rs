@@ -54,12 +54,12 @@ pub struct Python {
     pub siblings: Vec<String>,
     /// The crates of its extension modules.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cargo: Option<Cargo>,
+    pub cargo: Option<Box<Cargo>>,
 }
 
 impl Locked for Python {
     fn check(&self) -> Result<(), String> {
-        self.cargo.iter().try_for_each(Cargo::check)?;
+        self.cargo.iter().try_for_each(|cargo| cargo.check())?;
         if !self.root.is_empty() && !is_inner_path(&self.root) {
             return Err(format!("`{}` is no folder of a tree", self.root));
         }

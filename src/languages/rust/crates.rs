@@ -398,6 +398,10 @@ impl Crates<'_> {
 }
 
 impl Installed for Crates<'_> {
+    fn builds_outside_the_tree(&self) -> bool {
+        true
+    }
+
     fn activate(
         &self,
         sandbox: &Sandbox,

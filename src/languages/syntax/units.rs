@@ -52,11 +52,12 @@ impl Source {
     /// The name that a statement defines or the title that it is called with, and its members if it has any.
     fn heading<'t>(&self, node: Node<'t>, depth: usize) -> Option<(&str, Option<Node<'t>>)> {
         if let Some((title, body)) = self.titled_call(node) {
-            let is_titled = |inner: Node| {
-                inner.named_child(0).and_then(|call| self.titled_call(call)).is_some()
-            };
-            let has_tests = |body: &Node| body.named_children(&mut body.walk()).any(is_titled);
-            return Some((title, body.filter(has_tests)));
+            // A test with subtests is no group: they run only if it does.
+            let callee =
+                node.child_by_field_name("function").map_or("", |callee| self.text_of(callee));
+            let is_group =
+                ["describe", "suite", "context"].iter().any(|word| callee.starts_with(word));
+            return Some((title, body.filter(|_| is_group)));
         }
         let name = node.child_by_field_name("name").or_else(|| node.child_by_field_name("left"));
         if let Some(name) = name.filter(|name| is_identifier(*name)) {

@@ -82,6 +82,16 @@ fn a_test_that_needs_others_before_it_is_graded_with_them() {
 }
 
 #[test]
+fn a_test_that_fails_only_after_others_is_still_held_out() {
+    let old = "SEEN = []\n\n".to_owned() + &many(30, "SEEN.append(n)");
+    let project = chain(&old, &test("empty", "assert len(SEEN) < 30 or core.mean([]) == 0"));
+    project.run(&["--set=params.max_tests=5", "--set=params.fair=false", "--until=executable"]);
+    let held_out =
+        project.workspace.value("SELECT ANTICIPATION_FAIL_TO_PASS FROM executable WHERE gradeable");
+    assert_eq!(held_out, json!(["tests.test_core::test_empty"]));
+}
+
+#[test]
 fn other_files_guard_the_modules_that_a_change_leaves_alone() {
     let project = Project::start("");
     let own = |tests: &[&str]| format!("from lib import core\n\n{}", tests.concat());

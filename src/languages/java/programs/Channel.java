@@ -21,6 +21,7 @@ final class Channel {
 
   /** The keys that had an outcome before this process started, or that are left out. */
   final Set<String> finished;
+  final Set<String> leftOut = new HashSet<>();
   private final Set<String> used;
   private final Selected selected;
   private final String token;
@@ -65,7 +66,9 @@ final class Channel {
   void leaveOutUnwanted(Adapter adapter, Class<?> type) throws NoSuchAlgorithmException {
     if (selected.isWhole()) return;
     for (Map.Entry<String, String> test : adapter.list(type).entrySet()) {
-      if (selected.wants(test.getValue()) || !finished.add(test.getKey())) continue;
+      if (selected.wants(test.getValue())) continue;
+      leftOut.add(test.getKey());
+      finished.add(test.getKey());
       send("event", "left_out", "key", test.getKey(), "test_id", test.getValue(), "file", file);
     }
   }

@@ -52,6 +52,7 @@ final class Platform implements Adapter {
   private List<String> unfinished(Class<?> type, Channel channel) {
     List<String> keys = new ArrayList<>(), cases = new ArrayList<>();
     for (String key : list(type).keySet()) {
+      if (channel.leftOut.contains(key)) continue;
       Pattern ofCase = Pattern.compile("(" + Pattern.quote(key) + "/\\[[\\w-]+:#)(\\d+)\\].*");
       String start = null;
       int last = 0;

@@ -38,13 +38,13 @@ function followCircus(environment) {
 function followJasmine(jasmine) {
   const [suites, tests] = [[], new Map()];
   // A spec's name has lost the marks between its titles, so one that is not wanted is reported as skipped.
-  const flat = (keys) => keys && new Set(keys.map((key) => key.replace(/ > /g, ' ')));
-  const [settled, only] = [flat(channel.task.finished), flat(channel.task.selection.only)];
-  const isDue = (id) => !settled.has(`${id} 1`) && (!only || only.has(id));
+  const flat = (id) => id.replace(/[>\s]+/g, ' ').trim();
+  const [settled, only] = [channel.task.finished, channel.task.selection.only].map((ids) => ids && new Set(ids.map(flat)));
+  const isDue = (id) => !settled.has(flat(`${id} 1`)) && (!only || only.has(flat(id)));
   jasmine.DEFAULT_TIMEOUT_INTERVAL = Math.max(jasmine.DEFAULT_TIMEOUT_INTERVAL, channel.task.patience);
   const env = jasmine.getEnv();
   const filter = env.specFilter;
-  env.specFilter = (spec) => filter(spec) && isDue(`${channel.task.file}::${spec.getFullName().replace(/ > /g, ' ')}`);
+  env.specFilter = (spec) => filter(spec) && isDue(`${channel.task.file}::${spec.getFullName()}`);
   env.addReporter({
     suiteStarted: (suite) => suites.push(suite.description),
     suiteDone: () => suites.pop(),

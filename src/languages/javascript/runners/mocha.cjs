@@ -46,7 +46,8 @@ Mocha.Runner.prototype.run = function (...args) {
     suite.bail(false);
     suite.tests = suite.tests.filter((test) => {
       test.foresight = channel.identify([...titles, test.title]);
-      if (!task.selection.survey) return !channel.isSettled(test.foresight) && waiting.set(test.foresight, test);
+      const isDecided = !task.selection.survey || task.finished.includes(test.foresight.key);
+      if (isDecided) return !channel.isSettled(test.foresight) && waiting.set(test.foresight, test);
       // Mocha asks this when the test's turn has come.
       const { isPending = () => test.pending } = test;
       test.isPending = () => isPending.call(test) || channel.isSettled(test.foresight);
