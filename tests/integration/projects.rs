@@ -159,6 +159,6 @@ fn a_submodule_is_filled_at_its_recorded_commit_or_is_named_and_git_can_be_asked
     let other = Workspace::new();
     repo.git(&["clone", "--quiet", "--bare", ".", other.path("bare").to_str().unwrap()]);
     let lost = validate(&other, "bare");
-    assert_eq!(lost["reason"], "env_failed_pr1");
+    assert_eq!(lost["reason"], "env_failed_pr2");
     assert_contains(lost["detail"].as_str().unwrap(), &["a submodule could not be had: cases"]);
 }

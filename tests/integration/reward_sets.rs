@@ -156,7 +156,6 @@ fn scripted_pipeline() -> String {
         "SELECT DISTINCT chain AS instance_id, 'r' AS repo, 'a' AS pr1_base_sha, 'b' AS pr1_head_sha, \
          'c' AS pr2_base_sha, 'd' AS pr2_head_sha, false AS forced, CAST(NULL AS VARCHAR) AS reason FROM script",
     );
-    stage("imported_instances", "SELECT '' AS instance_id, [''] AS pr1_selected_tests");
     stage("rewordings", "SELECT '' AS instance_id, '' AS reworded_patch");
     stage("ported_patches", "SELECT 'ported' AS instance_id, 'diff' AS patch, 'user' AS origin");
     let mut variables = String::new();

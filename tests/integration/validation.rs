@@ -49,7 +49,9 @@ fn each_demo_chain_meets_its_fate() {
 
     // Its file cannot be collected at the base, and the test that was there before still counts as passing.
     let shared = chain(&workspace, "1-11");
-    assert_eq!(shared["PASS_TO_PASS"], json!(["tests.test_durations::test_format_pads_seconds"]));
+    let kept = shared["PASS_TO_PASS"].as_array().unwrap().iter();
+    let of_its_file = Vec::from_iter(kept.filter(|id| id.to_string().contains("test_durations")));
+    assert_eq!(of_its_file, ["tests.test_durations::test_format_pads_seconds"]);
     assert_eq!(shared["FAIL_TO_PASS"].as_array().unwrap().len(), 2);
     // The test of #8 fails at PR1's head too, but is not this fix's.
     assert_eq!(
@@ -223,6 +225,6 @@ fn fixtures_flaky_tests_and_dead_runners() {
     );
     assert_eq!(
         workspace.value("SELECT count(*) FROM state_runs WHERE instance_id = 'lib__3-4'"),
-        2
+        4
     );
 }

@@ -2,16 +2,11 @@
 {% import "queries/macros/repairs.sql" as repairs %}
 SELECT
   c.instance_id, c.clone_path, c.synthetic, e.environment, d.runner, d.test_files, d.wider_test_files, d.touched_names,
-  {% if pr == "pr1" %}d.other_test_files, i.is_published{% else %}true AS is_fix{% endif %},
+  {% if pr == "pr1" %}d.other_test_files{% else %}true AS is_fix{% endif %},
   c.{{ pr | safe }}_base_sha AS base_sha, c.{{ pr | safe }}_head_sha AS source_sha
 FROM {{ chains | identifier }} c
 JOIN {{ (prefix ~ "_diffs") | identifier }} d ON d.instance_id = c.instance_id
 JOIN {% if prefix == pr %}{{ repairs.environments(pr) }}{% else %}{{ (prefix ~ "_environments") | identifier }}{% endif %} e
   ON e.instance_id = c.instance_id
-{% if pr == "pr1" -%}
-LEFT JOIN (
-  SELECT instance_id, true AS is_published FROM imported_instances WHERE coalesce(empty(pr1_selected_tests), true)
-) i ON i.instance_id = c.instance_id
-{% endif -%}
 WHERE e.status = 'done'
 ORDER BY c.instance_id

@@ -170,7 +170,8 @@ mod tests {
             }
             for (name, table) in stage.writes.iter().zip(outputs(stage, &input).unwrap()) {
                 let has = |column| table.schema.index_of(column).is_ok();
-                with_outcomes.extend((has("collection_errors") || has("outcome")).then_some(name));
+                let has_outcomes = ["collection_errors", "outcome", "runs"].into_iter().any(has);
+                with_outcomes.extend(has_outcomes.then_some(name));
                 let path = dir.path().join(name);
                 parquet::write(std::fs::File::create(&path).unwrap(), &table).unwrap();
                 session.add_file(name, path).unwrap();

@@ -45,8 +45,6 @@ struct Input {
     other_test_files: Option<Vec<String>>,
     /// Whether other states will need just the tests that the change mends.
     is_fix: Option<bool>,
-    /// Whether an imported dataset grades it on whole files, as it must go on doing.
-    is_published: Option<bool>,
 }
 
 /// The same tests after and before a change.
@@ -88,11 +86,7 @@ impl Search for TestChange {
     fn run(&self, row: &Row, _repo: &Repository, prober: &Prober) -> Result<Outcome> {
         let input: Input = from_row(row)?;
         // A recipe's command runs what it will.
-        let suite = if input.runner == recipe::RUNNER || input.is_published == Some(true) {
-            Suite::Files
-        } else {
-            self.suite
-        };
+        let suite = if input.runner == recipe::RUNNER { Suite::Files } else { self.suite };
         let touched = input.touched_names.as_deref().unwrap_or_default();
         let tester = Tester { input: &input, touched, prober, suite, budget: self.budget };
         let mut first = tester.explore()?;

@@ -48,7 +48,7 @@ fn results_follow_the_patch_and_not_the_name_of_the_run() {
     assert_eq!(scored(&workspace, "a"), expected);
     let tests = workspace.column(&format!(
         "SELECT concat_ws(' ', test_set, test_id, outcome) FROM result_tests \
-         WHERE run = 'b' AND instance_id = '{SLUGS}' ORDER BY 1"
+         WHERE run = 'b' AND instance_id = '{SLUGS}' AND test_id LIKE '%slugs%' ORDER BY 1"
     ));
     assert_eq!(
         tests,

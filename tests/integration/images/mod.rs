@@ -98,8 +98,13 @@ fn run_state_gives_the_outcomes_of_validation(site: &Site, built: &Workspace, ro
     ];
     let case = regex::Regex::new(r#"<testcase classname="(.*?)" name="(.*?)">(</)?"#).unwrap();
     for (state, checkout, overlay) in states {
+        let files = if state == "pr1_base" { "pr1_test_files" } else { "anticipation_test_files" };
+        let files = built.value(&format!(
+            "SELECT array_to_string({files}, ' ') FROM instances WHERE instance_id = '{SLUGS}'"
+        ));
+        let files = files.as_str().unwrap();
         let script = format!(
-            "FORESIGHT_STATES=/mnt {} {} {overlay} /tmp/out.xml tests/test_slugs.py >&2; cat /tmp/out.xml",
+            "FORESIGHT_STATES=/mnt {} {} {overlay} /tmp/out.xml {files} >&2; cat /tmp/out.xml",
             text(row, "run_helper"),
             text(row, checkout),
         );

@@ -50,12 +50,12 @@ fn a_proposed_recipe_stands_only_if_it_gives_tests() {
         bed.workspace.value("SELECT coalesce(reason, 'kept') FROM executable")
     };
     let repair =
-        |column| bed.workspace.value(&format!("SELECT {column} FROM pr1_repaired_environments"));
+        |column| bed.workspace.value(&format!("SELECT {column} FROM pr2_repaired_environments"));
 
-    assert_eq!(verdict(&[]), "env_failed_pr1");
+    assert_eq!(verdict(&[]), "env_failed_pr2");
     assert!(server.take_calls().is_empty());
     for (model, reason) in [("wrong", "proposal_failed"), ("careless", "proposal_refused")] {
-        assert_eq!(verdict(&["--model", model]), "env_failed_pr1");
+        assert_eq!(verdict(&["--model", model]), "env_failed_pr2");
         assert_eq!(repair("reason"), reason);
     }
     assert_eq!(verdict(&["--model", "slow"]), "kept");

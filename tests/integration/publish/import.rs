@@ -40,7 +40,8 @@ fn a_strangers_rows_are_graded_once_their_gold_patch_passes() {
                 anticipation_patch, anticipation_test_patch, FAIL_TO_PASS, PASS_TO_PASS, ANTICIPATION_FAIL_TO_PASS
          FROM instances WHERE instance_id = 'tidbits__2-9'",
     ).remove(0);
-    good["PASS_TO_PASS"].as_array_mut().unwrap().push("tests.test_gone::test_gone".into());
+    let kept = "tests.test_slugs::test_joins_words";
+    good["PASS_TO_PASS"] = json!([kept, "tests.test_gone::test_gone"]);
     for set in ["FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"] {
         good[set] = as_node_ids(&good[set]).into();
     }
@@ -78,7 +79,10 @@ fn a_strangers_rows_are_graded_once_their_gold_patch_passes() {
     assert_eq!(json!(scores), json!([null, null, null, null, 100.0]));
     let found = "SELECT pr1_head_sha, pr2_base_sha, pr2_head_sha, runner, pr1_test_files, anticipation_test_files,
         FAIL_TO_PASS, PASS_TO_PASS, ANTICIPATION_FAIL_TO_PASS FROM instances WHERE instance_id = 'tidbits__2-9'";
-    assert_eq!(workspace.sql(found), demo.sql(found));
+    let mut expected = demo.sql(found);
+    (expected[0]["pr1_test_files"], expected[0]["PASS_TO_PASS"]) =
+        (json!(["tests/test_slugs.py"]), json!([kept]));
+    assert_eq!(workspace.sql(found), expected);
     let dropped = "SELECT p2p_excluded_gold_fail FROM instances WHERE not_ready IS NULL";
     assert_eq!(workspace.value(dropped), json!(["tests.test_gone::test_gone"]));
 }
