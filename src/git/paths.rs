@@ -10,7 +10,7 @@ pub fn parent(path: &str) -> &str {
 }
 
 /// The folders above `path`, outermost first: `a` and `a/b` for `a/b/c`.
-pub fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     path.match_indices('/').map(|(end, _)| &path[..end])
 }
 

@@ -260,6 +260,11 @@ fn stem(path: &str) -> &str {
     file_name(path).split('.').next().unwrap_or_default()
 }
 
+/// What a test file is named for.
+fn subject(path: &str) -> &str {
+    stem(path).trim_start_matches("test_").trim_end_matches("_test")
+}
+
 /// Looks outwards from the fixture for tests that name it, or else a folder that it is in.
 fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
     const PATH_EDGES: &[char] = &['"', '\'', '`', '/'];
@@ -277,9 +282,8 @@ fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
         if near.is_empty() {
             continue;
         }
-        let inner_folders = folders(fixture).rev().take_while(|folder| *folder != scope);
-        let mut names =
-            [file_name(fixture), stem(fixture)].into_iter().chain(inner_folders.map(file_name));
+        let inner_folders =
+            folders(fixture).rev().take_while(|folder| *folder != scope).map(file_name);
         let naming = |name: &str| {
             few(near
                 .iter()
@@ -298,10 +302,24 @@ fn readers<'a>(tests: &[Code<'a>], fixture: &str) -> Vec<&'a str> {
         };
         // A stray note or list of requirements among the tests is read by none of them.
         let is_nested = parent(fixture) != scope;
-        return names
+        if let Some(sure) = naming(file_name(fixture)) {
+            return sure;
+        }
+        let mut found = [stem(fixture)]
+            .into_iter()
+            .chain(inner_folders.clone())
             .find_map(naming)
-            .or_else(|| beside().or_else(namesakes).filter(|_| is_nested))
             .unwrap_or_default();
+        // A stem may be named for another reason, while one test makes a case of every file in a folder.
+        let own_folders = inner_folders
+            .filter(|name| !FIXTURE_FOLDERS.contains(name) && !SAMPLE_FOLDERS.contains(name));
+        found.extend(own_folders.clone().find_map(naming).unwrap_or_default());
+        let is_named_for_one = |path: &&str| own_folders.clone().any(|name| subject(path) == name);
+        found.extend(near.iter().map(|test| test.path).filter(is_named_for_one).take(MAX_READERS));
+        if found.is_empty() && is_nested {
+            return beside().or_else(namesakes).unwrap_or_default();
+        }
+        return found;
     }
     Vec::new()
 }

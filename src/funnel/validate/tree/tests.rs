@@ -493,6 +493,23 @@ fn only_wholly_new_tests_get_neighbours() {
 }
 
 #[test]
+fn a_fixture_whose_stem_another_test_names_still_gets_the_test_of_its_folder() {
+    let tests = [
+        ("tests/test_other.py", "lint('R1')"),
+        ("tests/test_yaml.py", "glob('rule_cases/*')"),
+        ("tests/dialects/dialects_test.py", "every_fixture()"),
+    ];
+    let history = History::new();
+    let base = history.commit(&tests);
+    let chosen = |fixture| {
+        let head = history.commit(&[&tests[..], &[(fixture, "new")]].concat());
+        split::split(&history.repo, &base, &head, &Default::default()).unwrap().test_files
+    };
+    assert_eq!(chosen("tests/fixtures/rule_cases/R1.yml"), [tests[0].0, tests[1].0]);
+    assert_eq!(chosen("tests/fixtures/dialects/some/map.sql"), [tests[2].0]);
+}
+
+#[test]
 fn a_large_suite_of_cases_keeps_the_changed_ones_and_a_few_others() {
     let cases = (0..20).map(|n| format!("tests/render/samples/{n}/input.html"));
     let others = ["tests/render/test.js", "tests/render/samples/shared.js", "tests/samples/a/x"];
