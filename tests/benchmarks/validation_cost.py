@@ -33,11 +33,13 @@ def measure(foresight: Foresight, repo: str, flags: list[str]) -> Counter[str]:
     """The run's CPU seconds, those of the program itself, and the megabytes that it has installed."""
     ledger = foresight.work / "cost.jsonl"
     if not ledger.exists():
+        unfinished = ledger.with_suffix(".partial")
         foresight.work.mkdir(parents=True, exist_ok=True)
         run = foresight.command("run", "--jobs=1", "--set=params.github=false", f"--repo={repo}", *flags)
-        timed = [sys.executable, str(Path(__file__).with_name("cpu_of.py")), str(ledger), *run]
+        timed = [sys.executable, str(Path(__file__).with_name("cpu_of.py")), str(unfinished), *run]
         with (foresight.work / "run.log").open("w") as log:
             subprocess.run(timed, check=True, stdout=log, stderr=log)
+        unfinished.rename(ledger)
     cost = json.loads(ledger.read_text().splitlines()[-1])
     size = subprocess.check_output(["du", "-sm", foresight.work / "cache/environments"]).split()[0]
     return Counter(cpu=round(cost["cpu"]), own=round(cost["own_cpu"]), megabytes=int(size))
