@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from harness import Foresight, Row, default_binary, print_table
 
+CPU_OF = Path(__file__).resolve().with_name("cpu_of.py")
 SETS = ["FAIL_TO_PASS", "ANTICIPATION_FAIL_TO_PASS"]
 CHAINS = f"""
 SELECT instance_id, reason, {", ".join(SETS)} FROM executable
@@ -36,7 +38,7 @@ def measure(foresight: Foresight, repo: str, flags: list[str]) -> Counter[str]:
         unfinished = ledger.with_suffix(".partial")
         foresight.work.mkdir(parents=True, exist_ok=True)
         run = foresight.command("run", "--jobs=1", "--set=params.github=false", f"--repo={repo}", *flags)
-        timed = [sys.executable, str(Path(__file__).with_name("cpu_of.py")), str(unfinished), *run]
+        timed = [sys.executable, str(CPU_OF), str(unfinished), *run]
         with (foresight.work / "run.log").open("w") as log:
             subprocess.run(timed, check=True, stdout=log, stderr=log)
         unfinished.rename(ledger)
@@ -88,6 +90,11 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=3)
     parser.add_argument("--ranked", action="store_true")
     args = parser.parse_args()
+    args.work, args.baseline, args.binary = args.work.resolve(), *map(os.path.abspath, [args.baseline, args.binary])
+    args.repos = [f"{name}={Path(clone).resolve()}" for name, _, clone in (repo.partition("=") for repo in args.repos)]
+    # In a checkout, both builds would take its pipelines for their own.
+    args.work.mkdir(parents=True, exist_ok=True)
+    os.chdir(args.work)
     found = {repo.partition("=")[0]: compare(args, repo) for repo in args.repos}
     found["all"] = sum(found.values(), Counter[str]())
     columns = ["chains", "fair", "old cpu", "new cpu", "old own", "new own", "floor", "old megabytes", "new megabytes"]
