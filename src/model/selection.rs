@@ -45,9 +45,9 @@ impl Selection {
         Self { only_tests, survey: None }
     }
 
-    /// Whether a test whose id starts with `prefix` may be wanted.
-    pub fn reaches(&self, prefix: &str) -> bool {
-        self.only_tests.is_empty() || self.only_tests.iter().any(|id| id.starts_with(prefix))
+    /// Whether a test whose id holds `part` may be wanted.
+    pub fn reaches(&self, part: &str) -> bool {
+        self.only_tests.is_empty() || self.only_tests.iter().any(|id| id.contains(part))
     }
 
     pub fn filter(&self) -> Filter<'_> {
@@ -94,6 +94,15 @@ mod tests {
         let selection = Selection::only(["p::TestA/b/c", "C::m[2]"].map(String::from).into());
         let asked = ["p::TestA", "p::TestAB", "C::m", "C::m[1]", "C::m[2]"];
         assert_eq!(asked.map(|id| selection.filter().wants(id)), [true, false, true, false, true]);
+    }
+
+    #[test]
+    fn a_file_that_is_itself_a_test_is_reached() {
+        let selection = Selection::only(vec!["::tests.examples.a.txt".into()]);
+        assert_eq!(
+            ["tests.examples.a.txt", "tests.b"].map(|file| selection.reaches(file)),
+            [true, false]
+        );
     }
 
     #[test]

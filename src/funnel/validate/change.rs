@@ -74,7 +74,7 @@ impl Search for TestChange {
     }
 
     fn fingerprint(&self) -> String {
-        json!([1, self.suite, self.budget]).to_string()
+        json!([2, self.suite, self.budget]).to_string()
     }
 
     fn output() -> Vec<Field> {

@@ -51,7 +51,7 @@ impl Launcher for Pytest {
         Ok(())
     }
 
-    fn id_prefix(&self, file: &str) -> String {
+    fn id_part(&self, file: &str) -> String {
         file.strip_suffix(".py").unwrap_or(file).replace('/', ".")
     }
 

@@ -41,8 +41,8 @@ pub trait Launcher: Sync {
     /// each line is the round's token, then an [`Event`] as JSON.
     fn launch(&self, round: &Round, command: &mut Command) -> Result<()>;
 
-    /// How the ids of the tests of `file` start.
-    fn id_prefix(&self, _file: &str) -> String {
+    /// What the id of every test of `file` holds.
+    fn id_part(&self, _file: &str) -> String {
         String::new()
     }
 
@@ -116,7 +116,7 @@ impl Session<'_> {
     ) -> Result<Report> {
         let started = Instant::now();
         let mut files = self.files.to_vec();
-        files.retain(|file| self.selection.reaches(&launcher.id_prefix(file)));
+        files.retain(|file| self.selection.reaches(&launcher.id_part(file)));
         let mut progress = Progress::new(&files);
         let mut detail = String::new();
         for _ in 0..=MAX_RESTARTS {

@@ -66,7 +66,7 @@ impl Launcher for Script {
         Ok(())
     }
 
-    fn id_prefix(&self, file: &str) -> String {
+    fn id_part(&self, file: &str) -> String {
         format!("{file}::")
     }
 
