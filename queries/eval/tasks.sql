@@ -28,7 +28,7 @@ SELECT
     -- Only an image that Foresight has built can be graded in, and it holds PR1's environment.
     CASE WHEN run_helper = '/opt/foresight/run_state.sh' AND (start <> 'pr2_base' OR pr2_environment = pr1_environment)
          THEN docker_image END AS image,
-    CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END AS statement,
+    {{ instance.statement("mode") }} AS statement,
     CASE WHEN is_transplant THEN reference_patch
          WHEN source = 'empty' THEN ''
          WHEN source NOT IN ('gold', 'transplant') THEN submitted
@@ -51,7 +51,7 @@ SELECT
          WHEN is_transplant AND attainability = 'unknown'
          THEN 'it has no gold patch from this start: the fix does not apply to the head of PR1'
          WHEN source = 'agent'
-          AND coalesce(CASE WHEN mode = 'direct' THEN pr2_problem_statement ELSE problem_statement END, '') = ''
+          AND coalesce({{ instance.statement("mode") }}, '') = ''
          THEN 'it has no statement'
     END AS not_ready
 FROM asked

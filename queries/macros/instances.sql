@@ -19,3 +19,14 @@ stable_hash(concat_ws(chr(31)
   {{ list }} || nullif(array_to_string(array_sort({{ list | identifier }}), chr(30)), '')
   {%- endfor %}))
 {%- endmacro %}
+
+{# Over a row of `instances`: what an agent is given in the mode that the SQL expression `mode` names. #}
+{% macro statement(mode) -%}
+CASE {{ mode | safe }}
+  WHEN 'direct' THEN pr2_problem_statement
+  WHEN 'told' THEN nullif(problem_statement, '') || {{ "\n\n## A case to get right\n\n"
+    ~ "An earlier solution of the task above turned out to miss a case, which was later described as follows. "
+    ~ "That solution is not in this repository. Do the task so that this case works too.\n\n" }} || nullif(pr2_problem_statement, '')
+  ELSE problem_statement
+END
+{%- endmacro %}

@@ -19,7 +19,7 @@ use crate::engine::table::{Row, text_of};
 use crate::engine::text::printable;
 use crate::grade::agent::Agent;
 use crate::grade::split::{self, Split};
-use crate::grade::{Grader, Run, Source, Start, ledger, predictions, scores, swebench};
+use crate::grade::{Grader, Mode, Run, Source, Start, ledger, predictions, scores, swebench};
 use crate::release::import::Checker;
 use crate::release::{Release, clones};
 
@@ -38,7 +38,7 @@ pub struct Args {
     /// A shell command that solves the task in $FORESIGHT_STATEMENT by editing its working directory
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     agent: Option<String>,
-    /// `direct` gives the agent the later fix's own statement
+    /// What the agent is asked
     #[arg(long, value_enum, default_value_t = Mode::Anticipate)]
     mode: Mode,
     /// Where direct mode starts [default: pr2-base]
@@ -100,12 +100,6 @@ struct AgentOptions {
     /// How many agents run at once; they mostly wait for their model [default: --jobs]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     agent_jobs: Option<u16>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Mode {
-    Anticipate,
-    Direct,
 }
 
 /// The name becomes a folder's.
@@ -177,10 +171,8 @@ impl Args {
     fn start(&self) -> Result<Start> {
         match (self.mode, self.start) {
             (Mode::Direct, start) => Ok(start.unwrap_or(Start::Pr2Base)),
-            (Mode::Anticipate, None) => Ok(Start::Pr1Base),
-            (Mode::Anticipate, Some(_)) => {
-                Err(usage("--start belongs to direct mode", "add --mode direct"))
-            }
+            (_, None) => Ok(Start::Pr1Base),
+            (_, Some(_)) => Err(usage("--start belongs to direct mode", "add --mode direct")),
         }
     }
 
@@ -272,7 +264,8 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         |transaction, grader, instances| {
             let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
             let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
-            let run = Run { name: args.run.clone(), model, start, source, instances };
+            let run =
+                Run { name: args.run.clone(), model, mode: args.mode, start, source, instances };
 
             let settings = ledger::settings(&run, grader, &args.split.condition());
             let settings = args.settings_to_record(transaction.snapshot(), settings)?;

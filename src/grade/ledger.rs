@@ -29,7 +29,7 @@ pub fn settings(run: &Run, grader: &Grader, split: &str) -> Value {
     json!({
         "run": run.name,
         "model": run.model,
-        "mode": run.start.mode(),
+        "mode": run.mode,
         "start": run.start,
         "source": run.source.name(),
         "split": split,

@@ -17,7 +17,7 @@ pub mod split;
 pub mod swebench;
 pub mod task;
 
-pub use self::run::{Grader, Run, Source, Start};
+pub use self::run::{Grader, Mode, Run, Source, Start};
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::store::Entry;
 

@@ -17,7 +17,19 @@ use crate::sandbox::Isolation;
 /// The owner of the tables that the commands, not the pipeline, maintain.
 pub(super) const OWNER: &str = "eval-command";
 
-/// The commit that a patch is against, which also decides the mode.
+/// What the agent is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// PR1's task alone
+    Anticipate,
+    /// PR1's task, and the behaviour that PR1 missed
+    Told,
+    /// PR2's task alone
+    Direct,
+}
+
+/// The commit that a patch is against.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
@@ -27,12 +39,6 @@ pub enum Start {
     Pr2Base,
     #[value(alias = "pr1_head")]
     Pr1Head,
-}
-
-impl Start {
-    pub fn mode(self) -> &'static str {
-        if self == Self::Pr1Base { "anticipate" } else { "direct" }
-    }
 }
 
 /// Where a run's patches come from.
@@ -79,6 +85,7 @@ impl Source {
 pub struct Run {
     pub name: String,
     pub model: String,
+    pub mode: Mode,
     pub start: Start,
     pub source: Source,
     pub instances: Vec<String>,
@@ -87,7 +94,9 @@ pub struct Run {
 impl Run {
     /// A run of known answers, whose model is named after them.
     pub(super) fn known(name: &str, start: Start, source: Source, instances: Vec<String>) -> Self {
-        Self { name: name.to_owned(), model: source.name().to_owned(), start, source, instances }
+        let mode = if start == Start::Pr1Base { Mode::Anticipate } else { Mode::Direct };
+        let (name, model) = (name.to_owned(), source.name().to_owned());
+        Self { name, model, mode, start, source, instances }
     }
 }
 
@@ -134,14 +143,14 @@ impl Grader {
         let numbers = ["request", "attempt", "round"];
         let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));
         let mut requests = Vec::new();
-        for Run { name, model, start, source, instances } in runs {
+        for Run { name, model, mode, start, source, instances } in runs {
             for instance_id in instances {
                 for attempt in 1..=source.attempts() {
                     requests.push(json!({
                         "request": requests.len(),
                         "run": name,
                         "model": model,
-                        "mode": start.mode(),
+                        "mode": mode,
                         "start": start,
                         "source": source.name(),
                         "instance_id": instance_id,

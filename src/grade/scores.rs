@@ -47,7 +47,7 @@ pub fn compare(
     let [first, second] = &recorded(snapshot, &[a.clone(), b.clone()])?[..] else {
         return Err(usage(format!("`{a}` is compared with itself"), "name two runs"));
     };
-    if first.start != second.start {
+    if (&first.mode, &first.start) != (&second.mode, &second.start) {
         warn!(
             "`{a}` is in mode {} from {} and `{b}` in mode {} from {}, so they had different tasks",
             first.mode, first.start, second.mode, second.start

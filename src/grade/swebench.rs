@@ -129,7 +129,7 @@ fn write_attempt(top: &Path, run: &Run, rows: &[&Graded]) -> Result<()> {
         fs::write(folder.join("patch.diff"), row.patch.as_deref().unwrap_or_default())?;
         // SWE-bench counts an instance with no report as an error.
         if row.was_applied() {
-            let report = row.report(run.start.mode() == "direct");
+            let report = row.report(run.mode == super::Mode::Direct);
             fs::write(folder.join("report.json"), format!("{report:#}\n"))?;
         }
         let prediction = json!({
