@@ -47,11 +47,13 @@ scored AS (
 )
 SELECT
     t.run, t.model, t.mode, t.start, t.instance_id, t.repo, t.pr1, t.attempt, s.status, s.detail,
-    x, y, x - y AS gap, y_attainable, y_held_out, resolved, resolved AND y = 100 AS anticipated,
+    x, y, x - y AS gap, y_attainable, y_held_out, resolved,
+    CASE WHEN y IS NOT NULL THEN resolved AND y = 100 END AS anticipated,
     x_passed, x_total, y_passed, y_total, scored.y_do_nothing,
     cost_usd, input_tokens, output_tokens, agent_seconds, exit_code, agent_log, exposed_copies, patch_hash,
-    t.instance_hash
+    t.instance_hash, recalled_names, copies_humans, t.created_at, t.pr2_created_at
 FROM eval_tasks AS t
 JOIN settled AS s ON s.request = t.request
+LEFT JOIN eval_recall AS c ON c.request = t.request
 LEFT JOIN scored ON scored.request = t.request AND s.status <> 'harness_fault'
 ORDER BY t.request

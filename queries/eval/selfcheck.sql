@@ -11,7 +11,7 @@ SELECT
     CASE r.run WHEN 'gold' THEN 'resolved, y = 0' WHEN 'empty' THEN 'runs, x = 0'
                WHEN 'transplant' THEN 'x = 100, y = 100' WHEN 'reworded' THEN 'resolved, y = 100'
                ELSE 'resolved' END AS expected,
-    coalesce(CASE r.run WHEN 'gold' THEN resolved AND y = 0 AND status = 'graded'
+    coalesce(CASE r.run WHEN 'gold' THEN resolved AND coalesce(y, 0) = 0 AND status = 'graded'
                         WHEN 'empty' THEN x = 0 AND NOT x_not_run
                         WHEN 'transplant' THEN x = 100 AND y = 100
                         WHEN 'reworded' THEN resolved AND y = 100

@@ -22,5 +22,5 @@ SELECT
 FROM eval_tasks AS t
 JOIN eval_predictions AS p ON p.request = t.request
 CROSS JOIN (VALUES ('own'), ('held_out')) AS states (state)
-WHERE p.status IS NULL AND (state = 'held_out' OR mode <> 'direct')
+WHERE p.status IS NULL AND CASE state WHEN 'own' THEN mode <> 'direct' ELSE NOT empty(y_tests) END
 ORDER BY state DESC, t.request

@@ -18,7 +18,8 @@ WITH asked AS (
 SELECT
     request, run, model, mode, start, source, instance_id, attempt, round, {{ instance.hash() }} AS instance_hash,
     repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
-    clone_path, synthetic, runner, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
+    clone_path, synthetic, runner, pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
+    created_at, pr2_created_at,
     pr1_test_files, anticipation_test_files, pr1_selected_tests,
     CASE WHEN start = 'pr2_base' THEN pr2_selected_tests ELSE anticipation_selected_tests END AS y_selected_tests,
     CASE WHEN is_transplant OR start = 'pr1_head' THEN pr1_head_sha
@@ -46,6 +47,7 @@ SELECT
          THEN 100.0 * cardinality(regression_tests) / nullif(cardinality(ANTICIPATION_FAIL_TO_PASS), 0)
     END AS y_do_nothing,
     CASE WHEN not_ready IS NOT NULL THEN not_ready
+         WHEN mode <> 'anticipate' AND empty(ANTICIPATION_FAIL_TO_PASS) THEN 'it has no PR2, so only its own task can be set'
          WHEN start = 'pr2_base' AND (pr2_environment IS NULL OR empty(PR2_FAIL_TO_PASS))
          THEN 'it has no PR2_FAIL_TO_PASS or no environment for PR2; use --start pr1-head'
          WHEN is_transplant AND attainability = 'unknown'

@@ -2,7 +2,7 @@
 WITH counted AS (
     SELECT count(*) FILTER (WHERE status = 'harness_fault') AS faults,
            min(concat(instance_id, ': ', detail)) FILTER (WHERE status = 'harness_fault') AS fault,
-           count(*) FILTER (WHERE y IS NOT NULL AND resolved IS NULL) AS doubts,
+           count(*) FILTER (WHERE coalesce(x, y) IS NOT NULL AND resolved IS NULL) AS doubts,
            count(*) FILTER (WHERE status = 'missing') AS missing,
            count(*) FILTER (WHERE exit_code <> 0) AS crashes,
            min(concat(agent_log, ': ', detail)) FILTER (WHERE exit_code <> 0) AS crash,

@@ -16,5 +16,5 @@ FROM imported i
 JOIN imports_to_check c ON c.instance_id = i.instance_id
 JOIN import_commits f ON f.instance_id = i.instance_id
 LEFT JOIN import_diffs d ON d.instance_id = i.instance_id AND d.pr = {{ pr }}
-WHERE f.status = 'done'
+WHERE f.{{ pr | safe }}_head_sha IS NOT NULL
 {% endfor %}

@@ -5,6 +5,32 @@ passes AS (
   FROM (SELECT instance_id, pr, unnest(tests) AS test FROM import_gold)
   WHERE test['outcome'] = 'passed' GROUP BY 1, 2
 ),
+-- SWE-bench's logs give SymPy's tests by their bare names, and cut other ids at the first space.
+spellings AS (
+  SELECT instance_id, test_id, unnest([test_id, split_part(test_id, ' ', 1), regexp_replace(test_id, '^.*::', '')]) AS spelling
+  FROM (SELECT instance_id, unnest(passed) AS test_id FROM passes WHERE pr = 'pr1')
+),
+respelt AS (
+  SELECT
+    g.instance_id
+    {%- for set in ["FAIL_TO_PASS", "PASS_TO_PASS"] %},
+    array_sort(array_distinct(array_agg(coalesce(s.test_id, g.given)) FILTER (WHERE test_set = {{ set }}))) AS {{ set | identifier }}
+    {%- endfor %}
+  FROM (
+    SELECT instance_id, 'FAIL_TO_PASS' AS test_set, unnest(FAIL_TO_PASS) AS given FROM imported
+    UNION ALL SELECT instance_id, 'PASS_TO_PASS', unnest(PASS_TO_PASS) FROM imported
+  ) g
+  JOIN imports_to_check c ON c.instance_id = g.instance_id AND c.made_head IS NOT NULL
+  LEFT JOIN spellings s ON s.instance_id = g.instance_id AND s.spelling = g.given
+  GROUP BY g.instance_id
+),
+given AS (
+  SELECT i.* REPLACE (
+    coalesce(r.FAIL_TO_PASS, i.FAIL_TO_PASS) AS FAIL_TO_PASS,
+    coalesce(array_except(r.PASS_TO_PASS, r.FAIL_TO_PASS), i.PASS_TO_PASS) AS PASS_TO_PASS
+  )
+  FROM imported i LEFT JOIN respelt r ON r.instance_id = i.instance_id
+),
 tried AS (
   SELECT
     c.instance_id, c.pr, c.runner, c.test_files, c.patch, e.install_cmd, g.test_cmd,
@@ -19,7 +45,10 @@ tried AS (
       WHEN NOT array_has_all(coalesce(p.passed, {{ [] }}), must_pass)
       THEN concat('gold_fails: ', c.pr, ': ', array_except(must_pass, coalesce(p.passed, {{ [] }}))[1], ' does not pass')
     END AS fault
-  FROM import_changes c
+  FROM (
+    SELECT c.* REPLACE (coalesce(r.FAIL_TO_PASS, c.must_pass) AS must_pass)
+    FROM import_changes c LEFT JOIN respelt r ON r.instance_id = c.instance_id
+  ) c
   LEFT JOIN import_environments e ON e.instance_id = c.instance_id AND e.pr = c.pr
   LEFT JOIN import_gold g ON g.instance_id = c.instance_id AND g.pr = c.pr
   LEFT JOIN passes p ON p.instance_id = c.instance_id AND p.pr = c.pr
@@ -40,13 +69,13 @@ found AS (
       WHEN NOT empty(i.PASS_TO_PASS) AND NOT array_has_any(one.passed, i.PASS_TO_PASS)
       THEN 'gold_fails: pr1: no test of PASS_TO_PASS passes'
     END AS verdict
-  FROM imported i
+  FROM given i
   LEFT JOIN imports_to_check c ON c.instance_id = i.instance_id
   LEFT JOIN import_commits f ON f.instance_id = i.instance_id
   LEFT JOIN tried one ON one.instance_id = i.instance_id AND one.pr = 'pr1'
   LEFT JOIN tried two ON two.instance_id = i.instance_id AND two.pr = 'pr2'
 )
-SELECT imported.* REPLACE (
+SELECT given.* REPLACE (
   clone AS clone_path, verdict AS not_ready,
   {% for column, found in [
     ["base_commit", "base1"], ["pr1_base_sha", "base1"], ["pr1_head_sha", "head1"], ["pr2_base_sha", "base2"],
@@ -60,5 +89,5 @@ SELECT imported.* REPLACE (
   CASE WHEN verdict IS NULL THEN array_union(p2p_excluded_gold_fail, gold_fails) ELSE p2p_excluded_gold_fail END
     AS p2p_excluded_gold_fail
 )
-FROM imported JOIN found ON id = instance_id
+FROM given JOIN found ON id = instance_id
 ORDER BY instance_id

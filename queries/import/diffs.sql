@@ -4,5 +4,5 @@ SELECT i.instance_id, {{ pr }} AS pr, i.repo, c.clone_path, f.{{ pr | safe }}_ba
 FROM imported i
 JOIN imports_to_check c ON c.instance_id = i.instance_id
 JOIN import_commits f ON f.instance_id = i.instance_id
-WHERE f.status = 'done' AND (i.runner IS NULL OR empty(i.{{ files | safe }}))
+WHERE f.{{ pr | safe }}_head_sha IS NOT NULL AND (i.runner IS NULL OR empty(i.{{ files | safe }}))
 {% endfor %}

@@ -6,13 +6,20 @@
   SELECT * FROM instances UNION ALL BY NAME
   SELECT true AS fair, '' AS unfair_reason, '' AS reworded_patch, 0 AS test_timeout, 0 AS timeout, 0 AS memory_mb,
     [''] AS pr1_selected_tests, [''] AS pr2_selected_tests, [''] AS anticipation_selected_tests,
-    [named_struct('test_id', '', 'test_set', '', 'reason', '')] AS removed_tests
+    [named_struct('test_id', '', 'test_set', '', 'reason', '')] AS removed_tests,
+    true AS witnessed, true AS fails_when_told, 0.0 AS miss_rate, true AS weak_held_out
   WHERE false
 )
 {%- endmacro %}
 
-{% macro results() -%}
-(SELECT * FROM results UNION ALL BY NAME SELECT '' AS instance_hash WHERE false)
+{% macro results(relation="results") -%}
+(
+  SELECT * FROM {{ relation | identifier }} UNION ALL BY NAME
+  SELECT '' AS instance_hash, [''] AS recalled_names, true AS copies_humans,
+    arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS created_at,
+    arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS pr2_created_at
+  WHERE false
+)
 {%- endmacro %}
 
 {# The rows of `instances` that an export puts in `split`: test or verified; `exported` is both, and `all` is every row. #}

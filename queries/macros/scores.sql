@@ -10,14 +10,19 @@
     {"name": "x", "value": "x"},
     {"name": "y", "value": "y"},
     {"name": "gap", "value": "gap", "lowest": -100},
+    {"name": "do_nothing_y", "value": "do_nothing_y"},
+    {"name": "y_resolved", "value": "y_resolved", "weight": "resolved"},
     {"name": "resolved", "value": "resolved"},
     {"name": "anticipated", "value": "anticipated"},
-    {"name": "y_resolved", "value": "y_resolved", "weight": "resolved"},
+    {"name": "recall", "value": "recall", "of_recall": true},
+    {"name": "x_no_recall", "value": "x_no_recall", "of_recall": true},
+    {"name": "y_no_recall", "value": "y_no_recall", "of_recall": true},
+    {"name": "gap_no_recall", "value": "gap_no_recall", "lowest": -100, "of_recall": true},
+    {"name": "anticipated_no_recall", "value": "anticipated_no_recall", "of_recall": true},
     {"name": "y_attainable", "value": "y_attainable"},
     {"name": "pooled_x", "value": "x", "weight": "x_total"},
     {"name": "pooled_y", "value": "y", "weight": "y_total"},
     {"name": "pooled_gap", "value": "pooled_gap", "lowest": -100},
-    {"name": "do_nothing_y", "value": "do_nothing_y"},
     {"name": "oracle_y", "value": "oracle_y"},
 ] %}
 
@@ -25,17 +30,28 @@
 {% macro scores(relation, by, metrics=none) %}
 {% set names = metrics or METRICS | map(attribute="name") | list %}
 {% set chosen = METRICS | selectattr("name", "in", names) | list %}
+{% set asks_recall = chosen | selectattr("of_recall", "defined") | list %}
 WITH per_instance AS (
     SELECT {% for column in by %}r.{{ column | identifier }}, {% endfor %}
-           min(r.pr1) AS pr1, count(*) - count(r.y) AS faults,
+           min(r.pr1) AS pr1, count(*) - count(coalesce(r.x, r.y)) AS faults,
            avg(r.x) AS x, avg(r.y) AS y, avg(r.gap) AS gap, avg(r.y_attainable) AS y_attainable,
            avg(100.0 * CAST(r.resolved AS INT)) AS resolved,
            avg(100.0 * CAST(r.anticipated AS INT)) AS anticipated,
            avg(CASE WHEN r.resolved THEN r.y END) AS y_resolved,
            avg(r.x_total) AS x_total, avg(r.y_total) AS y_total,
            {% if "oracle_y" in names %}avg(CASE WHEN r.x IS NOT NULL THEN oracle_y END) AS oracle_y,{% endif %}
+           {% if asks_recall %}
+           avg(100.0 * CAST(cardinality(r.recalled_names) > 0 AS INT)) AS recall,
+           {% for name in ["x", "y", "gap"] %}avg(CASE WHEN shows_no_recall THEN r.{{ name | safe }} END) AS {{ name | safe }}_no_recall, {% endfor %}
+           avg(CASE WHEN shows_no_recall THEN 100.0 * CAST(r.anticipated AS INT) END) AS anticipated_no_recall,
+           {% endif %}
            avg(r.y_do_nothing) AS do_nothing_y
-    FROM {{ relation | identifier }} AS r
+    FROM {% if asks_recall %}(
+        -- A result with no patch to read stays in, so that only recall sets the two scores apart.
+        SELECT *, coalesce(cardinality(recalled_names) = 0, status NOT IN ('graded', 'empty') AND count(recalled_names) OVER (PARTITION BY run) > 0)
+            AS shows_no_recall
+        FROM {{ stored.results(relation) }}
+    ){% else %}{{ relation | identifier }}{% endif %} AS r
     {% if "oracle_y" in names %}
     -- What the same model reaches on the same tests when it is told the edge case.
     LEFT JOIN (
@@ -149,6 +165,18 @@ observations AS (
 SELECT metric, place, a, a + value * scale AS b, value * scale AS difference, low * scale AS low,
        high * scale AS high, instances, tasks, faults AS unpaired
 FROM intervals
+{% endmacro %}
+
+{# How many of each run's chains a model trained up to the day `cutoff` may have seen: run, metric, chains, instances, tasks. #}
+{% macro dated(relation, cutoff) %}
+SELECT run, unnest(['pr1_before', 'pr2_before', 'undated']) AS metric, unnest([pr1_before, pr2_before, undated]) AS chains, instances, tasks
+FROM (
+    SELECT run, count(*) AS instances, count(DISTINCT pr1) AS tasks, count(*) - count(created_at) AS undated,
+           count(*) FILTER (WHERE created_at < CAST({{ cutoff }} AS TIMESTAMP)) AS pr1_before,
+           count(*) FILTER (WHERE pr2_created_at < CAST({{ cutoff }} AS TIMESTAMP)) AS pr2_before
+    FROM (SELECT DISTINCT run, instance_id, pr1, created_at, pr2_created_at FROM {{ stored.results(relation) }})
+    GROUP BY run
+)
 {% endmacro %}
 
 {# `column` as text with one decimal. #}

@@ -1,4 +1,5 @@
--- How many chains a split has, and how many of them are of each kind that the dataset card counts.
+-- How many chains a split has, and how many of them are of each kind that the dataset card counts. A figure that
+-- has a third entry is given only if that column has a value in some row.
 {% import "queries/macros/reports.sql" as r %}
 {% set figures = [
   ["chains", "count(*)"],
@@ -9,19 +10,25 @@
   ["proven attainable", "count(*) FILTER (WHERE gradeable AND attainability = 'proven')"],
   ["fair by their tests", "count(*) FILTER (WHERE gradeable AND fair)"],
   ["of these, with unfair tests removed", "count(*) FILTER (WHERE gradeable AND fair AND NOT empty(removed_tests))"],
+  ["with weak held-out tests", "count(*) FILTER (WHERE gradeable AND weak_held_out)", "weak_held_out"],
+  ["witnessed", "count(*) FILTER (WHERE gradeable AND witnessed)", "witnessed"],
+  ["witnessed, and missed by a blind attempt", "count(*) FILTER (WHERE gradeable AND witnessed AND miss_rate > 0)", "miss_rate"],
+  ["failed even when told", "count(*) FILTER (WHERE gradeable AND fails_when_told)", "fails_when_told"],
   ["judged by rules alone", "count(*) FILTER (WHERE eligibility_judge = 'rules')"],
-  ["eval_ready", "count(*) FILTER (WHERE eval_ready)"],
-  ["repositories with an eval_ready chain", "count(DISTINCT CASE WHEN eval_ready THEN repo END)"],
-  ["PR1 statement repaired", "count(*) FILTER (WHERE pr1_spec_repaired)"],
-  ["PR2 statement repaired", "count(*) FILTER (WHERE pr2_spec_repaired)"],
+  ["eval_ready", "count(*) FILTER (WHERE eval_ready)", "pr1_code"],
+  ["repositories with an eval_ready chain", "count(DISTINCT CASE WHEN eval_ready THEN repo END)", "pr1_code"],
+  ["PR1 statement repaired", "count(*) FILTER (WHERE pr1_spec_repaired)", "pr1_code"],
+  ["PR2 statement repaired", "count(*) FILTER (WHERE pr2_spec_repaired)", "pr2_spec_code"],
   ["found through an advisory", "count(*) FILTER (WHERE mining_category = 'advisory')"],
-  ["judged a security matter", "count(*) FILTER (WHERE security)"],
-  ["both of these", "count(*) FILTER (WHERE security AND mining_category = 'advisory')"],
+  ["judged a security matter", "count(*) FILTER (WHERE security)", "security"],
+  ["both of these", "count(*) FILTER (WHERE security AND mining_category = 'advisory')", "security"],
   ["reused from an earlier split", "count(*) FILTER (WHERE provenance LIKE 'reused%')"],
-  ["distinct images", "count(DISTINCT docker_image)"],
+  ["distinct images", "count(DISTINCT docker_image)", "docker_image"],
 ] -%}
 WITH counted AS (
-  SELECT [{% for name, count in figures %}{{ count | safe }}{% if not loop.last %}, {% endif %}{% endfor %}] AS counts
+  SELECT [{% for figure in figures %}
+    {% if figure | length > 2 %}CASE WHEN count({{ figure[2] | identifier }}) > 0 THEN {{ figure[1] | safe }} END{% else %}{{ figure[1] | safe }}{% endif %}
+    {%- if not loop.last %}, {% endif %}{% endfor %}] AS counts
   FROM {{ r.rows_of(split | default("test")) }}
 )
-SELECT unnest({{ figures | map("first") | list }}) AS figure, unnest(counts) AS n FROM counted
+SELECT * FROM (SELECT unnest({{ figures | map("first") | list }}) AS figure, unnest(counts) AS n FROM counted) WHERE n IS NOT NULL

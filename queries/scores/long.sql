@@ -8,5 +8,9 @@ FROM (
     UNION ALL
     SELECT run, concat(metric, '_at_k'), 1000, k, value, low, high, instances, tasks, NULL
     FROM ({{ s.pass_at_k("chosen", ["run"]) }})
+    {% if cutoff %}
+    UNION ALL
+    SELECT run, metric, 2000, NULL, CAST(chains AS DOUBLE), NULL, NULL, instances, tasks, NULL FROM ({{ s.dated("chosen", cutoff) }})
+    {% endif %}
 )
 ORDER BY run, place, metric, k

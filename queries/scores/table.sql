@@ -15,6 +15,10 @@ cells AS (
     SELECT run, 'instances (tasks)', 3000,
            concat(count(DISTINCT instance_id), ' (', count(DISTINCT pr1), ')')
     FROM chosen GROUP BY run
+    {% if cutoff %}
+    UNION ALL
+    SELECT run, concat('chains ', metric, CASE WHEN metric <> 'undated' THEN ' ' || {{ cutoff }} END), 2990, CAST(chains AS VARCHAR) FROM ({{ s.dated("chosen", cutoff) }})
+    {% endif %}
     UNION ALL
     SELECT run, 'cost in USD', 3002, CAST(round(sum(cost_usd), 4) AS VARCHAR) FROM chosen GROUP BY run
 )

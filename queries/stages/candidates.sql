@@ -127,6 +127,8 @@ SELECT
     -- Will PR1's tests fail before it, and can its text be a task?
     * CASE WHEN pr1_intent IN ('upkeep', 'revert') THEN 0.4 ELSE 1.0 END
     * CASE WHEN title_is_bare THEN 0.6 ELSE 1.0 END
+    -- Is it new behaviour with a missed case? An empty patch passes the tests of a mere regression.
+    * CASE WHEN pr2_intent = 'regression' OR mining_category = 'regression' THEN 0.6 WHEN pr1_intent = 'feature' THEN 1.6 ELSE 1.0 END
     -- Is it likely to repeat another chain?
     * CASE WHEN is_copy THEN 0.5 ELSE 1.0 END
     -- Will PR2's tests run on PR1's code? Less often as the two drift apart, or either grows.

@@ -29,17 +29,20 @@ SELECT
         WHEN e.was_validated AND c.mining_evidence LIKE 'named by %' THEN e.mining_evidence
         ELSE coalesce(c.mining_evidence, e.mining_evidence)
     END AS mining_evidence,
+  coalesce(drawn.y_is_free, e.y_is_free) AS y_is_free,
   CASE
-    WHEN sample.kept THEN 'sampled'
+    WHEN drawn.kept THEN 'sampled'
     -- A repository that was merged in is not in the other tables yet.
     WHEN mined.repo IS NULL THEN e.fate
-    ELSE coalesce(sample.reason, statement.reason, executable.reason)
+    ELSE coalesce(drawn.reason, statement.reason, executable.reason)
   END AS fate
 FROM chain n
 LEFT JOIN earlier_chains e ON e.instance_id = n.instance_id
 LEFT JOIN candidates c ON c.instance_id = n.instance_id
 LEFT JOIN (SELECT DISTINCT repo FROM candidates) mined ON mined.repo = n.repo
-{% for gate in ["executable", "statement", "sample"] -%}
+-- The sample of a store of format 1 lacks the column.
+LEFT JOIN (SELECT * FROM sample UNION ALL BY NAME SELECT true AS y_is_free WHERE false) AS drawn ON drawn.instance_id = n.instance_id
+{% for gate in ["executable", "statement"] -%}
 LEFT JOIN {{ gate | identifier }} ON {{ gate | identifier }}.instance_id = n.instance_id
 {% endfor -%}
 ORDER BY n.instance_id

@@ -19,7 +19,7 @@
 ] -%}
 {% set graded_by = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "attainability", "attainable_tests", "regression_tests",
-  "unfair_reason", "removed_tests", "reworded_patch",
+  "unfair_reason", "removed_tests", "reworded_patch", "mutants", "mutants_caught", "weak_held_out",
 ] -%}
 {% set image_columns = ["docker_image", "image_tier", "env_image_pr1", "env_image_pr2", "run_helper"] -%}
 {% set struck -%}
@@ -132,7 +132,7 @@ judged_again AS (
       coalesce(built.{{ column | identifier }}, c.{{ column | identifier }}) AS {{ column | identifier }}{% if not loop.last %},{% endif %}
       {% endfor -%}
     ),
-    c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for
+    c.gradeable AND x.instance_id IS NULL AS stands, x.reason AS struck_for, {{ instance.hash("c.") }} AS present_hash
   FROM chosen c
   LEFT JOIN (
     SELECT instance_id, min(reason) AS reason
@@ -146,14 +146,20 @@ judged_again AS (
   LEFT JOIN instance_images built ON built.instance_id = c.instance_id AND built.base_commit = c.base_commit
     AND built.pr1_environment = c.pr1_environment AND coalesce(built.pr2_environment, '') = coalesce(c.pr2_environment, '')
 )
-SELECT * EXCLUDE (stands, struck_for) REPLACE (
+SELECT j.* EXCLUDE (stands, struck_for, present_hash) REPLACE (
   {% for column in lists %}coalesce({{ column | identifier }}, {{ [] }}) AS {{ column | identifier }},
   {% endfor -%}
-  {{ instance.hash() }} AS instance_hash,
+  present_hash AS instance_hash,
+  -- An imported row keeps its publisher's measurements until it has some here.
+  coalesce(t.witnessed OR j.witnessed, t.witnessed) AS witnessed,
+  {% for column in ["fails_when_told", "miss_rate"] %}coalesce(t.{{ column | safe }}, j.{{ column | safe }}) AS {{ column | safe }},
+  {% endfor -%}
+  coalesce(nullif(t.blind_attempts, 0), j.blind_attempts) AS blind_attempts,
   stands AS gradeable, stands AS fully_gradeable, NOT stands AS excluded,
   coalesce(exclusion_reason, struck_for) AS exclusion_reason,
   in_sample AND stands AS in_sample, verified AND stands AS verified,
   coalesce(CASE WHEN stands OR imported THEN splits END, {{ [] }}) AS splits
 )
-FROM judged_again
-ORDER BY instance_id
+FROM judged_again j
+LEFT JOIN instance_trials t ON t.instance_id = j.instance_id AND t.instance_hash = j.present_hash
+ORDER BY j.instance_id

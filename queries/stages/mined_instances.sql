@@ -10,6 +10,7 @@ SELECT
   e.pr1_selected_tests, e.pr2_selected_tests, e.anticipation_selected_tests, e.overlay_form,
   f.attainability, f.attainable_tests, f.regression_tests, e.flaky_tests, e.p2p_excluded_gold_fail, e.ported_patch,
   f.fair, f.reason AS unfair_reason, f.removed_tests, f.reworded_patch,
+  m.mutants, m.mutants_caught, CASE WHEN m.mutants > 0 THEN m.mutants_caught = 0 END AS weak_held_out,
   c.earlier_pr, c.later_pr, e.pr1_base_sha, e.pr1_head_sha, e.pr2_base_sha, e.pr2_head_sha,
   c.created_at, c.pr2_created_at, one.created_at AS pr1_opened_at, two.created_at AS pr2_opened_at,
   CAST(c.gap_days AS BIGINT) AS gap_days,
@@ -36,6 +37,7 @@ LEFT JOIN statement s ON s.instance_id = e.instance_id
 LEFT JOIN labels l ON l.instance_id = e.instance_id
 LEFT JOIN threads t ON t.instance_id = e.instance_id
 LEFT JOIN sample ON sample.instance_id = e.instance_id
+LEFT JOIN fix_mutants m ON m.instance_id = e.instance_id
 LEFT JOIN curation k ON k.instance_id = e.instance_id
 WHERE e.gradeable
 ORDER BY e.instance_id

@@ -1,7 +1,9 @@
 -- Each step ranks only the chains that the steps before it kept, so a dropped chain uses up no cap.
+{% set reads_results = witnessed or min_miss_rate > 0 or "witnessed" in strata or "miss_rate" in strata %}
+{% set places = size or target | default(0) %}
 WITH gated AS (
     SELECT
-        instance_id, repo, pr1_head_sha,
+        instance_id, repo, pr1_head_sha, coalesce(y_is_free, false) AS y_is_free,
         {% if strata -%}
         concat_ws(' / '{% for column in strata %}, coalesce(CAST({{ column | identifier }} AS VARCHAR), 'null'){% endfor %})
         {%- else %}'all'{% endif %} AS stratum,
@@ -12,8 +14,13 @@ WITH gated AS (
             {% if fair | default(true) -%}
             WHEN NOT array_has({{ attainability }}, attainability) THEN concat('attainability_', attainability)
             {% endif -%}
+            {% if landed_from %}WHEN created_at < CAST({{ landed_from }} AS TIMESTAMP) THEN 'landed_too_early'{% endif %}
+            {% if witnessed %}WHEN witnessed IS NOT TRUE THEN 'not_witnessed'{% endif %}
+            {% if min_miss_rate > 0 %}WHEN coalesce(miss_rate, 0) < {{ min_miss_rate }} THEN 'not_shown_hard'{% endif %}
         END AS gate
     FROM sample_frame
+    {# Otherwise every `eval` would leave the sample out of date. #}
+    {% if reads_results %}LEFT JOIN instance_trials USING (instance_id, instance_hash){% endif %}
 ),
 pr1_capped AS (
     SELECT *, coalesce(gate, CASE WHEN {{ max_per_pr1 }} > 0 AND {{ max_per_pr1 }} <
@@ -35,12 +42,20 @@ queued AS (
         AS turn
     FROM repo_capped
 ),
+-- Chains whose whole Y an empty patch earns get a third of the places, and those that no other chain fills.
+balanced AS (
+    SELECT *, coalesce(after_caps, CASE WHEN {{ places }} > 0 AND y_is_free
+        AND row_number() OVER (PARTITION BY after_caps, y_is_free ORDER BY preference, turn, draw)
+            > greatest({{ places }} - others, {% if size %}{{ size }} / 3{% else %}others / 2{% endif %})
+        THEN 'over_free_y_cap' END) AS after_balance
+    FROM (SELECT *, sum(CAST(NOT y_is_free AS INT)) OVER (PARTITION BY after_caps) AS others FROM queued)
+),
 drawn AS (
-    SELECT instance_id, stratum, coalesce(after_caps, CASE WHEN {{ size }} > 0 AND {{ size }} <
-        row_number() OVER (PARTITION BY after_caps ORDER BY preference, turn, draw)
+    SELECT instance_id, stratum, y_is_free, coalesce(after_balance, CASE WHEN {{ size }} > 0 AND {{ size }} <
+        row_number() OVER (PARTITION BY after_balance ORDER BY preference, turn, draw)
         THEN 'not_drawn' END) AS reason
-    FROM queued
+    FROM balanced
 )
-SELECT instance_id, stratum, reason IS NULL AS kept, reason
+SELECT instance_id, stratum, y_is_free, reason IS NULL AS kept, reason
 FROM drawn
 ORDER BY instance_id

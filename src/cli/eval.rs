@@ -273,13 +273,15 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             ledger::record(transaction, &[settings], &args.split.only).map(|()| run)
         },
     )?;
+    crate::release::recorded::refresh_trials(&global.project()?, &mut transaction)?;
     let snapshot = transaction.commit("eval")?;
     let reports = swebench::write(&snapshot, &run, store.dir())?;
     drop(transaction);
 
     print(&scores::table(&Project::current(), &snapshot, &[run.name], args.format)?, args.format)?;
     print_warnings(&Project::current(), &snapshot)?;
-    let scored = Query::new("eval", "SELECT 1 FROM eval_results WHERE y IS NOT NULL LIMIT 1");
+    let scored =
+        Query::new("eval", "SELECT 1 FROM eval_results WHERE coalesce(x, y) IS NOT NULL LIMIT 1");
     if Session::over(&snapshot)?.query(&scored)?.is_empty() {
         let hint = "mend the fault above, and run again with --retry-failed";
         return Err(problem("no instance has a score", hint));

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, which only parses and prints.
 
+mod audit;
 mod bridge;
 mod diff;
 mod doctor;
@@ -199,6 +200,8 @@ enum Command {
     Scores(scores::Args),
     /// Compare two runs, instance by instance
     Compare(scores::CompareArgs),
+    /// Have a model say of each failed result whether the agent or the task is at fault
+    Audit(audit::Args),
     /// Prove a split by grading its known answers
     Selfcheck(selfcheck::Args),
     #[command(hide = true)]
@@ -334,6 +337,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Eval(args) => eval::execute(&global, &args),
         Command::Scores(args) => scores::execute(&global, &args),
         Command::Compare(args) => scores::compare(&global, &args),
+        Command::Audit(args) => audit::execute(&global, &args),
         Command::Selfcheck(args) => selfcheck::execute(&global, &args),
         Command::Bridge(args) => bridge::execute(&args),
         Command::Report(args) => report::execute(&global, &args),

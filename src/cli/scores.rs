@@ -13,6 +13,9 @@ pub struct Args {
     /// The runs to show [default: all]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
+    /// Also count the chains that landed before this day, such as a model's training cut-off
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    cutoff: Option<chrono::NaiveDate>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -31,7 +34,8 @@ pub struct CompareArgs {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
-    print(&scores::table(&Project::current(), &snapshot, &args.runs, args.format)?, args.format)
+    let Args { runs, cutoff, format } = args;
+    print(&scores::dated_table(&Project::current(), &snapshot, runs, *cutoff, *format)?, *format)
 }
 
 pub fn compare(global: &Global, args: &CompareArgs) -> Result<()> {

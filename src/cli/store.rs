@@ -100,6 +100,7 @@ pub fn execute(global: &Global, command: &Command) -> Result<()> {
         Command::DeleteRun { names } => {
             let mut transaction = store.begin()?;
             ledger::delete(&mut transaction, names)?;
+            release::recorded::refresh_trials(&global.project()?, &mut transaction)?;
             transaction.commit("delete-run")?;
             names.iter().try_for_each(|name| swebench::remove(name, store.dir()).map(drop))?;
             info!("Deleted {} run(s). Earlier snapshots have them until `store gc`.", names.len());

@@ -16,8 +16,8 @@ use crate::release::changes;
 /// Tells a README that may be replaced from one that a person wrote.
 pub const MARK: &str = "<!-- Written by `foresight export`, which replaces this file. -->";
 
-const REPORTS: [&str; 6] =
-    ["overview", "composition", "labels", "exclusions", "gold_failures", "discussion"];
+const REPORTS: [&str; 7] =
+    ["overview", "baselines", "composition", "labels", "exclusions", "gold_failures", "discussion"];
 
 pub fn write(
     selection: &Selection,
@@ -33,7 +33,11 @@ pub fn write(
             let table = selection.query(&path, &json!({"split": config.split}))?;
             let shown = if name == "labels" { by_axis(&table)? } else { table.clone() };
             let rows: Vec<Row> = table.rows()?;
-            tables.insert(name.to_owned(), json!({"rows": rows, "markdown": markdown(&shown)?}));
+            let markdown = (!shown.is_empty()).then(|| markdown(&shown)).transpose()?;
+            tables.insert(
+                name.to_owned(),
+                json!({"rows": rows, "markdown": markdown.unwrap_or_default()}),
+            );
         }
         sections.push(json!({"config": config, "tables": tables}));
     }
@@ -56,6 +60,8 @@ pub fn write(
         output::cells(&selection.session.query(&Query::new("reasons", reasons))?)?.concat();
     let reasons: Vec<_> =
         reasons.iter().filter_map(|code| Some((code, dictionary.reason(code)?))).collect();
+    let example: Option<Row> =
+        selection.query("queries/export/example.sql", &json!({}))?.rows()?.pop();
     templates::render(
         "card.md",
         &json!({
@@ -68,6 +74,7 @@ pub fn write(
             "reasons": reasons,
             "demo": crate::model::instance::DEMO_REPO,
             "languages": languages.concat(),
+            "example": example,
             "sections": sections,
             "columns": columns,
         }),

@@ -43,7 +43,9 @@ impl<'a> Git<'a> {
             bail!("the instance's own patches do not apply to {commit}: {why}");
         }
         let written = succeed(
-            self.command().arg("write-tree").env("GIT_INDEX_FILE", scratch.path().join("index")),
+            self.command()
+                .args(["write-tree", "--missing-ok"])
+                .env("GIT_INDEX_FILE", scratch.path().join("index")),
         )?;
         Ok(String::from_utf8_lossy(&written.stdout).trim_end().to_owned())
     }

@@ -30,5 +30,5 @@ pub fn register(registry: &mut Registry) {
 
 /// Whether grading wrote the table.
 pub fn owns(table: &Entry) -> bool {
-    ["eval", run::OWNER].contains(&table.owner.as_str())
+    ["eval", "audit", run::OWNER].contains(&table.owner.as_str())
 }

@@ -1,4 +1,5 @@
-//! Reads SWE-bench prediction files: JSON Lines, a JSON list, or a JSON map by instance id.
+//! Reads prediction files, as SWE-bench, SWE-agent and OpenHands write them: JSON Lines, a JSON list,
+//! or a JSON map by instance id.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +8,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::{Captures, Regex};
-use serde_json::{Deserializer, Value};
+use serde_json::{Deserializer, Map, Value};
 use tracing::warn;
 
 use crate::engine::error::{problem, suggest};
@@ -43,14 +44,14 @@ pub fn read(path: &Path, known: &BTreeSet<String>, skip_unknown: bool) -> Result
     let predictions = parse(&with_raw_bytes(&crate::engine::text::read(path)?))
         .map_err(|(line, message)| problem(at(line, &message), FORMAT_HINT))?;
 
-    let (mut unknown, mut repeated, mut first_lines) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let (mut unknown, mut repeated, mut last_lines) = (Vec::new(), Vec::new(), BTreeMap::new());
     for Prediction { line, instance_id: id, .. } in &predictions {
-        if let Some(first) = first_lines.get(id) {
-            repeated.push((*line, format!("`{id}` is repeated; it is first on line {first}")));
+        if let Some(earlier) = last_lines.insert(id, *line) {
+            repeated
+                .push((*line, format!("`{id}` is repeated, and replaces that of line {earlier}")));
         } else if !known.contains(id) {
             unknown.push((*line, format!("`{id}` is not an instance in this store")));
         }
-        first_lines.entry(id).or_insert(*line);
     }
     let listed = |mut faults: Vec<Fault>| {
         faults.sort();
@@ -62,9 +63,8 @@ pub fn read(path: &Path, known: &BTreeSet<String>, skip_unknown: bool) -> Result
         lines.join("\n  ")
     };
     if !repeated.is_empty() {
-        let hint =
-            "keep one prediction for each id; give further attempts as further --predictions files";
-        return Err(problem(listed([repeated, unknown].concat()), hint));
+        let hint = "as in SWE-bench, the last one counts; give further attempts as further --predictions files";
+        warn!("{}\n  {hint}", crate::engine::text::printable(&listed(repeated)));
     }
     if let Some(first) = predictions.iter().find(|p| !known.contains(&p.instance_id)) {
         if !skip_unknown {
@@ -135,7 +135,7 @@ fn parse(text: &str) -> Result<Vec<Prediction>, Fault> {
 
 fn prediction(line: usize, key: Option<&str>, value: Value) -> Result<Prediction, Fault> {
     let fault = |message: &str| Err((line, message.to_owned()));
-    let Value::Object(mut fields) = value else { return fault("a prediction must be an object") };
+    let Value::Object(fields) = value else { return fault("a prediction must be an object") };
     let instance_id = match (fields.get("instance_id").and_then(Value::as_str), key) {
         (Some(id), Some(key)) if id.trim() != key.trim() => {
             return fault(&format!("the entry `{key}` has the instance_id `{id}`"));
@@ -143,15 +143,29 @@ fn prediction(line: usize, key: Option<&str>, value: Value) -> Result<Prediction
         (Some(id), _) | (_, Some(id)) => id.trim().to_owned(),
         (None, None) => return fault("`instance_id` is missing, or is not text"),
     };
-    let patch = match fields.remove("model_patch") {
-        Some(Value::String(patch)) => patch,
+    let patch = match patch_in(&fields) {
+        Some(Value::String(patch)) => patch.clone(),
         Some(Value::Null) => String::new(),
         Some(_) => return fault("`model_patch` must be text or null"),
         None => return fault(&format!("`{instance_id}` has no `model_patch`")),
     };
-    let model = fields.get("model_name_or_path").and_then(Value::as_str).map(str::trim);
+    let of_open_hands = || fields.get("metadata")?.pointer("/llm_config/model");
+    let model = fields.get("model_name_or_path").or_else(of_open_hands);
+    let model = model.and_then(Value::as_str).map(str::trim);
     let model = model.filter(|model| !model.is_empty()).map(str::to_owned);
     Ok(Prediction { line, instance_id, model, patch })
+}
+
+fn patch_in(fields: &Map<String, Value>) -> Option<&Value> {
+    match (fields.get("model_patch"), fields.get("test_result")) {
+        // SWE-agent's whole prediction, wrapped in another.
+        (Some(patch), _) => Some(patch.get("model_patch").unwrap_or(patch)),
+        // OpenHands leaves the result empty where its agent broke down.
+        (None, Some(result)) => {
+            result.get("git_patch").or(fields.get("git_patch")).or(Some(&Value::Null))
+        }
+        (None, None) => fields.get("git_patch"),
+    }
 }
 
 /// Walks JSON text and counts its lines.
@@ -222,6 +236,23 @@ mod tests {
         for text in shapes {
             assert_eq!(lines_and_ids(&text), [(2, "a".into()), (4, "a".into())], "{text}");
         }
+    }
+
+    #[test]
+    fn the_files_of_other_agents_are_read_and_the_last_of_an_id_counts() {
+        let records = [
+            json!({"instance_id": "a", "test_result": {"git_patch": "one"}, "metadata": {"llm_config": {"model": "m"}}}),
+            json!({"instance_id": "b", "test_result": {}, "error": "it broke down"}),
+            json!({"instance_id": "c", "model_patch": {"instance_id": "c", "model_patch": "two"}}),
+            json!({"instance_id": "d", "model_patch": null}),
+            json!({"instance_id": "d", "model_patch": "three"}),
+        ];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), records.map(|record| format!("{record}\n")).concat()).unwrap();
+        let read =
+            read(file.path(), &["a", "b", "c", "d"].map(String::from).into(), false).unwrap();
+        assert_eq!(json!(read.patches), json!({"a": "one", "b": "", "c": "two", "d": "three"}));
+        assert_eq!(read.models, ["m"]);
     }
 
     #[test]

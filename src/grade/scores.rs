@@ -1,6 +1,7 @@
 //! The score queries, asked about runs by name.
 
 use anyhow::Result;
+use chrono::NaiveDate;
 use serde::Deserialize;
 use serde_json::json;
 use tracing::warn;
@@ -27,8 +28,20 @@ pub fn table(
     names: &[String],
     format: Format,
 ) -> Result<Table> {
+    dated_table(project, snapshot, names, None, format)
+}
+
+/// The same, with how many chains landed before a model's `cutoff`.
+pub fn dated_table(
+    project: &Project,
+    snapshot: &Snapshot,
+    names: &[String],
+    cutoff: Option<NaiveDate>,
+    format: Format,
+) -> Result<Table> {
     let runs = recorded(snapshot, names)?;
     let variables = json!({
+        "cutoff": cutoff,
         "runs": runs.iter().map(|run| &run.run).collect::<Vec<_>>(),
         "several_attempts": runs.iter().any(|run| run.attempts > 1),
     });
@@ -64,6 +77,11 @@ pub fn compare(
         ));
     }
     Ok(table)
+}
+
+/// Fails unless the store has runs, and among them all of `names`.
+pub fn require_runs(snapshot: &Snapshot, names: &[String]) -> Result<()> {
+    recorded(snapshot, names).map(drop)
 }
 
 fn is_for_reading(format: Format) -> bool {

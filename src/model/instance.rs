@@ -16,6 +16,7 @@ pub const RUN_HELPER: &str = "/opt/foresight/run_state.sh";
 enum Kind {
     Text,
     Int,
+    Float,
     Bool,
     Time,
     List,
@@ -25,7 +26,7 @@ enum Kind {
     Removed,
 }
 
-use Kind::{Bool, Int, List, Removed, Text, Thread, Time};
+use Kind::{Bool, Float, Int, List, Removed, Text, Thread, Time};
 
 const COLUMNS: &[(&str, Kind)] = &[
     ("instance_id", Text),
@@ -61,6 +62,13 @@ const COLUMNS: &[(&str, Kind)] = &[
     ("unfair_reason", Text),
     ("removed_tests", Removed),
     ("reworded_patch", Text),
+    ("mutants", Int),
+    ("mutants_caught", Int),
+    ("weak_held_out", Bool),
+    ("witnessed", Bool),
+    ("fails_when_told", Bool),
+    ("blind_attempts", Int),
+    ("miss_rate", Float),
     ("earlier_pr", Int),
     ("later_pr", Int),
     ("pr1_base_sha", Text),
@@ -170,6 +178,7 @@ pub fn fields() -> Vec<Field> {
     let field = |&(name, kind): &(&str, Kind)| match kind {
         Text => column::text(name),
         Int => column::int(name),
+        Float => column::float(name),
         Bool => column::boolean(name),
         Time => column::timestamp(name),
         List => column::text_list(name),

@@ -41,7 +41,7 @@ const FILES: &str = "release_files";
 pub const LASTING: [&str; 2] = [RELEASES, changes::TABLE];
 
 pub fn register(registry: &mut Registry) {
-    // Hands the funnel what `import`, `selfcheck` and `images` have recorded.
+    // Hands the funnel what `import`, `selfcheck`, `images` and `eval` have recorded.
     registry.source("recorded", recorded::Recorded::create);
     // Finds an imported row's four commits, by its patches where the row does not name them.
     registry.operator("find_commits", import::FindCommits::create);

@@ -10,7 +10,7 @@ use crate::engine::pipeline::operator::{Context, NoKeys, Settings, Source, Sourc
 use crate::engine::project::Project;
 use crate::engine::sql::{Session, template};
 use crate::engine::store::{Entry, Snapshot, Store, Transaction};
-use crate::engine::table::column::{Field, boolean, text, text_list};
+use crate::engine::table::column::{Field, boolean, float, int, text, text_list};
 use crate::engine::table::{Row, Table};
 use crate::model::instance as columns;
 
@@ -45,19 +45,49 @@ fn curation_fields() -> Vec<Field> {
     texts.map(text).into_iter().chain(["dropped_tests", "reviewers"].map(text_list)).collect()
 }
 
-pub struct Recorded;
+const TRIALS: &str = "instance_trials";
+
+fn trial_fields() -> Vec<Field> {
+    let mut fields = Vec::from(["instance_id", "instance_hash"].map(text));
+    fields.extend(["witnessed", "fails_when_told"].map(boolean));
+    fields.extend([int("blind_attempts"), float("miss_rate")]);
+    fields
+}
+
+/// What the store's results show of each instance.
+fn trials(project: &Project, snapshot: &Snapshot) -> Result<Table> {
+    let rows: Vec<Row> = match snapshot.has("results") && snapshot.has("runs") {
+        true => Session::over(snapshot)?.rows(&template::load(
+            project,
+            "queries/eval/trials.sql",
+            &json!({}),
+        )?)?,
+        false => Vec::new(),
+    };
+    Table::from_rows(trial_fields(), &rows)
+}
+
+/// Brings `instances` up to date with the store's results, if those show anything new.
+pub fn refresh_trials(project: &Project, transaction: &mut Transaction) -> Result<()> {
+    let snapshot = transaction.snapshot();
+    let is_current = snapshot.rows::<Row>(TRIALS)? == trials(project, snapshot)?.rows::<Row>()?;
+    if is_current { Ok(()) } else { refresh_instances(project, transaction) }
+}
+
+pub struct Recorded(Project);
 
 impl Recorded {
     pub fn create(settings: &Settings) -> Result<Box<dyn Source>> {
         settings.parse::<NoKeys>()?;
-        Ok(Box::new(Self))
+        Ok(Box::new(Self(settings.project.clone())))
     }
 
     fn copies(&self, snapshot: &Snapshot) -> Result<Vec<Table>> {
         let is_checked = snapshot.has(CHECKED) && !snapshot.stale().contains_key(CHECKED);
         let originals = [if is_checked { CHECKED } else { IMPORTED }, "exclusions", IMAGES];
         let copy = |(original, (_, fields))| read_or_empty(snapshot, original, fields);
-        originals.into_iter().zip(self.tables()).map(copy).collect()
+        let copies = originals.into_iter().zip(self.tables()).map(copy);
+        copies.chain([trials(&self.0, snapshot)]).collect()
     }
 }
 
@@ -67,6 +97,7 @@ impl Source for Recorded {
             ("imported_instances", columns::fields()),
             ("excluded_instances", ["instance_id", "reason", "detail"].map(text).into()),
             ("instance_images", image_fields()),
+            (TRIALS, trial_fields()),
         ]
     }
 
@@ -102,7 +133,8 @@ pub fn refresh_instances(project: &Project, transaction: &mut Transaction) -> Re
         let new = || Entry { owner: OWNER.to_owned(), ..Entry::default() };
         before.tables.get(name).cloned().unwrap_or_else(new)
     };
-    for ((name, _), table) in Recorded.tables().into_iter().zip(Recorded.copies(&before)?) {
+    let recorded = Recorded(project.clone());
+    for ((name, _), table) in recorded.tables().into_iter().zip(recorded.copies(&before)?) {
         transaction.put_with(name, &table, entry(name))?;
     }
     let of_funnel = [

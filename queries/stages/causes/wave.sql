@@ -51,7 +51,8 @@ tally AS (
   SELECT
     repo, count(*) AS tried, bool_or(fate = 'over_repo_cap') AS is_full,
     -- A chain that waits for a model holds its place.
-    count(*) FILTER (WHERE fate IN ('sampled', 'not_drawn') OR ends_with(fate, '_pending')) AS sampled
+    count(*) FILTER (WHERE fate IN ('sampled', 'not_drawn') OR ends_with(fate, '_pending')) AS sampled,
+    count(*) FILTER (WHERE fate IN ('sampled', 'not_drawn') AND y_is_free) AS free
   FROM earlier_chains WHERE repo IN (SELECT repo FROM repositories) GROUP BY repo
 ),
 expected AS (
@@ -68,7 +69,8 @@ queued AS (
   FROM expected
 )
 SELECT instance_id, repo, is_asked_for OR synthetic AS at_once
-FROM queued CROSS JOIN (SELECT coalesce(sum(sampled), 0) AS held FROM tally)
+-- Chains whose whole Y an empty patch earns hold at most a third of the places.
+FROM queued CROSS JOIN (SELECT coalesce(sum(sampled) - greatest(sum(free) - {{ target }} / 3, 0), 0) AS held FROM tally)
 WHERE is_asked_for OR held + ahead < {{ target }} - 1e-6
 ORDER BY ahead, instance_id
 {% else %}

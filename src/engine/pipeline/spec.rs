@@ -152,6 +152,11 @@ impl Spec {
         self.params.entry(name).or_insert(value);
     }
 
+    /// Takes those of `other`'s parameters that it lacks.
+    pub fn inherit_params(&mut self, other: &Self) {
+        other.params.iter().for_each(|(name, value)| self.default_param(name, value.clone()));
+    }
+
     /// The file and line that last gave `key` of `[table]`, or else the table's header.
     pub(super) fn place(&self, table: &str, key: &str) -> String {
         let target = format!("{}.{key}", table.trim_start_matches("stage."));

@@ -3,6 +3,7 @@
 //! [`cause`] finds the change that brought a fault, and [`graft`] carries its fix back there, which
 //! gives the reference solution. [`inventions`] are the names and messages that a solution made up:
 //! [`interface`] states those that PR1's tests need, and [`reword`] changes the rest.
+//! [`mutants`] tries the held-out tests on wrong fixes, and [`recall`] finds inventions that an agent repeats.
 
 mod cause;
 mod change;
@@ -10,7 +11,9 @@ mod graft;
 mod interface;
 mod inventions;
 mod mentions;
+mod mutants;
 mod notes;
+mod recall;
 mod reword;
 
 use crate::engine::pipeline::operator::Registry;
@@ -25,4 +28,8 @@ pub fn register(registry: &mut Registry) {
     registry.operator("describe_change", interface::operator);
     // Gives a solution other names and messages wherever its interface leaves them open.
     registry.operator("reword", reword::operator);
+    // Runs the held-out tests on small mutants of a fix.
+    registry.operator("mutate_fix", probe::operator::<mutants::MutateFix>);
+    // Finds the names and texts that a patch shares with the humans' changes alone.
+    registry.operator("find_recall", recall::operator);
 }

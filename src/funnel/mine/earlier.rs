@@ -30,12 +30,12 @@ pub fn source(settings: &Settings) -> Result<Box<dyn Source>> {
 }
 
 fn column(name: &str) -> Field {
-    let is_flag = name.starts_with("was_") || ["kept", "forced"].contains(&name);
+    let is_flag = name.starts_with("was_") || ["kept", "forced", "y_is_free"].contains(&name);
     if is_flag { boolean(name) } else { text(name) }
 }
 
 fn fields() -> Vec<Field> {
-    let flags = ["was_validated", "was_likeliest", "was_forced"];
+    let flags = ["was_validated", "was_likeliest", "was_forced", "y_is_free"];
     let notes = ["mining_category", "mining_evidence", "fate"];
     CHAIN[..4].iter().chain(&flags).chain(&notes).map(|name| column(name)).collect()
 }

@@ -4,6 +4,7 @@ mod definitions;
 mod imports;
 mod literals;
 pub mod merge;
+mod mutations;
 mod units;
 
 use std::ops::Range;
@@ -75,6 +76,29 @@ impl Source {
 
     pub fn identifiers(&self) -> impl Iterator<Item = Node<'_>> {
         self.nodes().filter(|node| is_identifier(*node))
+    }
+
+    /// The names that assignments, loops and declarations bind, in functions too.
+    pub fn bindings(&self) -> impl Iterator<Item = Node<'_>> {
+        let targets = self.nodes().filter_map(|node| match node.kind() {
+            "assignment" | "for_statement" | "short_var_declaration" | "range_clause" => {
+                node.child_by_field_name("left")
+            }
+            "named_expression" | "variable_declarator" | "function_definition" => {
+                node.child_by_field_name("name")
+            }
+            "let_declaration" => node.child_by_field_name("pattern"),
+            _ => None,
+        });
+        targets.flat_map(|target| {
+            let is_list = target.kind().contains("pattern") || target.kind().ends_with("list");
+            descendants(target)
+                .filter(move |node| is_identifier(*node) && (is_list || *node == target))
+        })
+    }
+
+    pub fn comments(&self) -> impl Iterator<Item = Node<'_>> {
+        self.nodes().filter(|node| is_comment(*node))
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = Node<'_>> {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::warn;
 
+use super::heads;
+use super::instance::has_pr2;
 use crate::engine::pipeline::operator::Context;
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::pipeline::spec::Spec;
@@ -14,10 +16,11 @@ use crate::engine::pipeline::{self, Pipeline, RunOptions};
 use crate::engine::project::Project;
 use crate::engine::sql::{Query, Session};
 use crate::engine::store::{Snapshot, Transaction};
-use crate::engine::table::Table;
 use crate::engine::table::column::text;
+use crate::engine::table::{Row, Table, text_of};
 use crate::git::address::{self, Location, default_host};
-use crate::model::instance::RUN_HELPER;
+use crate::git::clone::Clone;
+use crate::model::instance::{RUN_HELPER, by_id, fields};
 use crate::release::recorded::CHECKED;
 use crate::release::recorded::{self, IMPORTED, OWNER};
 use crate::sandbox::Isolation;
@@ -114,6 +117,7 @@ impl Checker<'_> {
 
         let mut sources = sources_in(snapshot, "repositories")?;
         sources.extend(sources_in(snapshot, SOURCES)?);
+        let originals = by_id(&recorded::read_or_empty(snapshot, IMPORTED, fields())?)?;
         let (mut clones, mut to_check) = (BTreeMap::new(), Vec::new());
         for Imported { instance_id, repo, repo_url, image, .. } in &rows {
             let image =
@@ -124,14 +128,19 @@ impl Checker<'_> {
                 warn!("{repo}: {error:#}\n  name a clone: foresight import SOURCE --repo {repo}=PATH");
             })
         });
-            to_check.push(match clone {
-            Ok(clone) => {
-                json!({"instance_id": instance_id, "clone_path": clone.path, "tip": clone.tip, "image": image})
-            }
-            Err(error) => json!({"instance_id": instance_id, "error": format!("{error:#}")}),
-        });
+            let plain = originals.get(instance_id).filter(|row| !has_pr2(row));
+            let failure = |error: &anyhow::Error| json!({"error": format!("{error:#}")});
+            let mut row = match clone {
+                Ok(clone) => {
+                    place(clone, plain, &options.context).unwrap_or_else(|error| failure(&error))
+                }
+                Err(error) => failure(error),
+            };
+            (row["instance_id"], row["image"]) = (json!(instance_id), json!(image));
+            to_check.push(row);
         }
-        let columns = ["instance_id", "clone_path", "tip", "image", "error"].map(text).into();
+        let columns =
+            ["instance_id", "clone_path", "tip", "made_head", "image", "error"].map(text).into();
         transaction.put("imports_to_check", OWNER, &Table::from_rows(columns, &to_check)?)?;
 
         let mut spec = Spec::load(project, "pipelines/import.toml")?;
@@ -143,12 +152,16 @@ impl Checker<'_> {
     }
 }
 
-fn obtain(
-    repo: &str,
-    named: Option<&str>,
-    url: Option<&str>,
-    context: &Context,
-) -> Result<crate::git::clone::Clone> {
+/// Where a row's commits are. The head of a `plain` one, which has no PR2, is made here.
+fn place(clone: &Clone, plain: Option<&Row>, context: &Context) -> Result<Value> {
+    let Some(row) = plain else { return Ok(json!({"clone_path": clone.path, "tip": clone.tip})) };
+    let workshop = heads::workshop(&clone.path, &context.cache_dir)?;
+    let patches = ["patch", "test_patch"].map(|column| text_of(row, column));
+    let head = heads::make(&workshop, text_of(row, "base_commit"), &patches)?;
+    Ok(json!({"clone_path": workshop, "tip": clone.tip, "made_head": head}))
+}
+
+fn obtain(repo: &str, named: Option<&str>, url: Option<&str>, context: &Context) -> Result<Clone> {
     let location = match named {
         Some(source) => Location::stored(source),
         None if repo == crate::model::instance::DEMO_REPO => {

@@ -23,6 +23,9 @@ struct Input {
     tip: String,
     pr1_base_sha: String,
     pr1_head_sha: Option<String>,
+    /// It has no PR2.
+    #[serde(default)]
+    is_plain: bool,
     pr2_base_sha: Option<String>,
     pr2_head_sha: Option<String>,
     patch: Option<String>,
@@ -73,6 +76,9 @@ impl Operator for FindCommits {
         else {
             return missing(COMMITS[1]);
         };
+        if input.is_plain {
+            return Outcome::done(&json!({COMMITS[0]: pr1_base, COMMITS[1]: pr1_head}));
+        }
         let later = [&input.anticipation_patch, &input.anticipation_test_patch];
         let Some(pr2_head) = head(&input.pr2_head_sha, &pr1_head, later)? else {
             return missing(COMMITS[3]);

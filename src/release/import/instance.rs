@@ -57,7 +57,8 @@ pub fn convert(given: &Value, split: &str, origin: &str) -> Result<Row, String> 
         row[files] = texts(&row[files]).collect();
     }
     // What the dataset says stands: the gold patch puts it to the test, and so do the audits.
-    let has_rewards = TEST_SETS[..2].iter().all(|set| texts(&row[*set]).next().is_some());
+    let rewarded = &TEST_SETS[..if has_pr2(&row) { 2 } else { 1 }];
+    let has_rewards = rewarded.iter().all(|set| texts(&row[*set]).next().is_some());
     let gradeable = row["excluded"] != true && row["gradeable"].as_bool().unwrap_or(has_rewards);
     if !gradeable && row["exclusion_reason"].is_null() {
         let reason = if has_rewards { "excluded_at_source" } else { "empty_reward_set" };
@@ -80,6 +81,13 @@ pub fn convert(given: &Value, split: &str, origin: &str) -> Result<Row, String> 
     });
     row.extend(settled.as_object().cloned().unwrap_or_default());
     Ok(row)
+}
+
+/// A plain SWE-bench row has none, and is graded for X alone.
+pub fn has_pr2(row: &Row) -> bool {
+    let named = ["pr2_head_sha", "anticipation_patch", "anticipation_test_patch"];
+    named.iter().any(|column| !text_of(row, column).is_empty())
+        || texts(&row["ANTICIPATION_FAIL_TO_PASS"]).next().is_some()
 }
 
 /// Every column in its type; those that we do not know go into `extra`.
@@ -238,7 +246,7 @@ mod tests {
     #[test]
     fn a_row_without_rewards_is_kept_and_excluded() {
         let row =
-            with(json!({"fail_to_pass": "[\"a::b\"]", "pr1_test_files": "a.py 'b c.py'"})).unwrap();
+            with(json!({"fail_to_pass": "[\"a::b\"]", "pr1_test_files": "a.py 'b c.py'", "pr2_head_sha": "abcdef1"})).unwrap();
         assert_eq!(row["FAIL_TO_PASS"], json!(["a::b"]));
         assert_eq!(row["pr1_test_files"], json!(["a.py", "b c.py"]));
         assert_eq!(

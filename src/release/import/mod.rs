@@ -3,6 +3,7 @@
 mod check;
 mod commits;
 mod files;
+mod heads;
 mod instance;
 mod values;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tracing::warn;
+use tracing::{info, warn};
 
 pub use self::check::{Checker, SOURCES, name_sources};
 pub use self::commits::FindCommits;
@@ -85,6 +86,9 @@ impl Import {
             warn!("{count} row(s) are left out:{list}");
         } else if rows.is_empty() {
             return Err(problem(format!("{source}: no rows"), "name a dataset that has some"));
+        }
+        if let plain @ 1.. = rows.values().filter(|row| !instance::has_pr2(row)).count() {
+            info!("{plain} row(s) have no PR2. They are graded for X, and their Y is null.");
         }
         Ok(Self { origin, rows })
     }

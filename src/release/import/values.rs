@@ -22,6 +22,7 @@ pub fn convert(value: &Value, kind: &DataType) -> Result<Value, &'static str> {
             let whole = number(value).filter(|n| n.fract() == 0.0 && n.abs() < 1e15);
             whole.map(|n| (n as i64).into()).ok_or("a whole number")
         }
+        DataType::Float64 => number(value).map(Value::from).ok_or("a number"),
         DataType::Boolean => match (value, text.map(str::to_lowercase).as_deref(), number(value)) {
             (Value::Bool(true), ..) | (_, Some("true" | "yes"), _) | (.., Some(1.0)) => {
                 Ok(true.into())

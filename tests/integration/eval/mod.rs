@@ -6,6 +6,7 @@ mod patches;
 mod runs;
 mod scores;
 mod selfcheck;
+mod trials;
 
 use serde_json::{Value, json};
 

@@ -70,16 +70,11 @@ fn bad_requests_are_refused_with_their_place() {
     let (known, unknown) = (prediction(SLUGS, ""), prediction("tidbits__2-99", ""));
     workspace.write("unknown.jsonl", format!("{known}\n\n{unknown}\n"));
     workspace.write("none.jsonl", "");
-    workspace.write("twice.jsonl", format!("{known}\n{known}\n"));
     let eval = |more: &[&str]| workspace.fails(["eval", "--run", "r"].iter().chain(more));
     for (args, said) in [
         (
             &["--predictions", "unknown.jsonl"][..],
             "unknown.jsonl:3: `tidbits__2-99` is not an instance",
-        ),
-        (
-            &["--predictions", "twice.jsonl"],
-            "twice.jsonl:2: `tidbits__2-9` is repeated; it is first on line 1",
         ),
         (&["--predictions", "none.jsonl"], "none.jsonl: no prediction is for an instance"),
         (&["--predictions", "gold", "--split", "rpeo = 'x'"], "rpeo"),

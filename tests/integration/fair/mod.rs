@@ -4,6 +4,7 @@
 mod causes;
 mod flaky;
 mod languages;
+mod recall;
 mod selection;
 mod sets;
 mod statements;

@@ -200,3 +200,32 @@ fn imported_rows_outlive_a_run() {
     assert_eq!(workspace.sql("SELECT * FROM instances"), before);
     assert_eq!(before.iter().filter(|row| row["provenance"] == "imported").count(), 1);
 }
+
+/// Its pull request never landed as such, and its log gave tests by their bare names.
+#[test]
+fn a_plain_swe_bench_row_is_graded_for_x_alone() {
+    let demo = Workspace::with_demo();
+    let mut plain = demo.sql(
+        "SELECT instance_id, 'elsewhere/tidbits' AS repo, base_commit, problem_statement, test_patch, FAIL_TO_PASS
+         FROM instances WHERE instance_id = 'tidbits__2-9'",
+    ).remove(0);
+    plain["patch"] = crate::eval::slugify(crate::eval::GOLD).into();
+    plain["PASS_TO_PASS"] = r#"["test_joins_words"]"#.into();
+    let workspace = Workspace::new();
+    workspace.write("rows.jsonl", plain.to_string());
+    let clone = demo.value("SELECT clone_path FROM repositories");
+    let repo = format!("--repo=elsewhere/tidbits={}", clone.as_str().unwrap());
+    assert_contains(&workspace.ok(["import", "rows.jsonl", &repo]).stderr, &["graded for X"]);
+    for (run, expected) in [("gold", "graded 100 true"), ("empty", "empty 0 false")] {
+        workspace.ok(["eval", "--run", run, "--predictions", run]);
+        let scores = "concat_ws(' ', status, CAST(x AS INT), y, gap, resolved, anticipated)";
+        assert_eq!(
+            workspace.value(&format!("SELECT {scores} FROM results WHERE run = '{run}'")),
+            expected
+        );
+    }
+    assert_eq!(
+        workspace.value("SELECT PASS_TO_PASS FROM instances"),
+        json!(["tests.test_slugs::test_joins_words"])
+    );
+}

@@ -1,0 +1,289 @@
+//! The operator `find_recall`: what a patch shares with the humans' changes that its author was never shown.
+//!
+//! Two authors often reach the same name because the statement or the project's habits lead there, and
+//! the same call because a library decides it. So only what the patch itself makes up is counted.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use git2::Repository;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::change::ChangedFile;
+use crate::engine::pipeline::operator::{Context, NoKeys, Operator, Outcome, Settings};
+use crate::engine::table::column::{Field, boolean, text_list};
+use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::tree;
+use crate::git::files::Files;
+use crate::languages::layout::{self, Layout};
+use crate::languages::syntax::{Kind, Source, holds, words};
+use crate::model::state::TreeSpec;
+
+/// Texts with fewer words of their own meet by chance.
+const FEWEST_WORDS: usize = 4;
+
+pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
+    settings.parse::<NoKeys>()?;
+    Ok(Box::new(FindRecall))
+}
+
+struct FindRecall;
+
+#[derive(Deserialize)]
+struct Input {
+    clone_path: PathBuf,
+    start_sha: String,
+    patch: String,
+    statement: Option<String>,
+    pr1_base_sha: String,
+    pr1_head_sha: String,
+    pr2_base_sha: Option<String>,
+    pr2_head_sha: Option<String>,
+}
+
+impl Operator for FindRecall {
+    fn fingerprint(&self) -> String {
+        "1".to_owned()
+    }
+
+    fn required(&self) -> Vec<String> {
+        let own = ["clone_path", "start_sha", "patch", "statement", "pr1_base_sha", "pr1_head_sha"];
+        own.map(String::from).into()
+    }
+
+    fn unkeyed(&self) -> &[&str] {
+        &["clone_path"]
+    }
+
+    fn output(&self) -> Vec<Field> {
+        vec![text_list("recalled_names"), boolean("copies_humans")]
+    }
+
+    fn run(&self, row: &Row, _context: &Context) -> Result<Outcome> {
+        let input: Input = from_row(row)?;
+        let repo = crate::git::open(&input.clone_path)?;
+        let commit = |sha: &str| Files::of_commit(&repo, sha);
+        let start = commit(&input.start_sha)?;
+        let spec = TreeSpec { patch: Some(input.patch), ..TreeSpec::at(&input.start_sha) };
+        let own = match tree::compose(&repo, &spec)? {
+            Ok((patched, _)) => Additions::between(&repo, &start, &patched)?,
+            Err(_) => Additions::default(),
+        };
+        let mut humans = Additions::default();
+        let changes = [(input.pr1_base_sha, input.pr1_head_sha)].into_iter();
+        for (base, head) in changes.chain(input.pr2_base_sha.zip(input.pr2_head_sha)) {
+            humans.add(&repo, &commit(&base)?, &commit(&head)?)?;
+        }
+        let given = || Given::read(&repo, &start, input.statement.as_deref().unwrap_or_default());
+        let shared = own.shared_with(&humans);
+        let recalled = if shared.is_empty() { Vec::new() } else { given()?.unexplained(shared) };
+        let copies_humans = !own.lines.is_empty() && own.lines.is_subset(&humans.lines);
+        Outcome::done(&json!({"recalled_names": recalled, "copies_humans": copies_humans}))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Invention {
+    /// Of a function, a type, a constant or an attribute.
+    Name(String),
+    Local(String),
+    /// Of a string or a comment.
+    Text(String),
+}
+
+impl Invention {
+    fn spelling(&self) -> &str {
+        let (Self::Name(text) | Self::Local(text) | Self::Text(text)) = self;
+        text
+    }
+}
+
+/// What some changes add to the source code.
+#[derive(Default)]
+struct Additions {
+    inventions: BTreeSet<Invention>,
+    /// Each without its spaces.
+    lines: HashSet<String>,
+}
+
+impl Additions {
+    fn between(repo: &Repository, base: &Files, head: &Files) -> Result<Self> {
+        let mut additions = Self::default();
+        additions.add(repo, base, head).map(|()| additions)
+    }
+
+    fn add(&mut self, repo: &Repository, base: &Files, head: &Files) -> Result<()> {
+        let sides = Layout::read(repo, base, head);
+        let is_code = |path: &str| !sides.is_test_side(path) && !layout::is_documentation(path);
+        for file in ChangedFile::all(repo, base, head, is_code)? {
+            let lines = file.added_texts().flat_map(str::lines);
+            let lines = lines.map(|line| line.replace(char::is_whitespace, ""));
+            self.lines.extend(lines.filter(|line| !line.is_empty()));
+            if let Some(source) = file.parse() {
+                self.inventions.extend(inventions(&source, |byte| file.is_added(byte)));
+            }
+        }
+        Ok(())
+    }
+
+    fn shared_with(&self, other: &Self) -> Vec<Invention> {
+        let theirs: HashSet<&str> = other.inventions.iter().map(Invention::spelling).collect();
+        self.inventions.iter().filter(|one| theirs.contains(one.spelling())).cloned().collect()
+    }
+}
+
+fn inventions(source: &Source, is_added: impl Fn(usize) -> bool) -> Vec<Invention> {
+    let mut found = Vec::new();
+    for one in source.definitions().into_iter().filter(|one| is_added(one.bytes.start)) {
+        match one.kind {
+            Kind::Key | Kind::Option | Kind::Extension => {}
+            Kind::Parameter => found.push(Invention::Local(one.name)),
+            _ => found.push(Invention::Name(one.name)),
+        }
+    }
+    let locals = source.bindings().filter(|node| is_added(node.start_byte()));
+    found.extend(locals.map(|node| Invention::Local(source.text_of(node).to_owned())));
+    let chosen = source.literals().filter(|literal| !literal.is_sought());
+    let phrases = chosen.flat_map(|literal| literal.phrases());
+    let texts = phrases.chain(source.comments().map(|node| node.byte_range()));
+    for bytes in texts.filter(|bytes| is_added(bytes.start)) {
+        let lines = source.text[bytes].lines();
+        let lines = lines.map(|line| line.trim_matches(|c: char| !c.is_alphanumeric()));
+        found.extend(lines.map(|line| Invention::Text(line.to_owned())));
+    }
+    found
+}
+
+/// All that the patch's author could read.
+struct Given {
+    /// The statement, and the path and text of every file at the start.
+    text: String,
+    stated_words: HashSet<String>,
+}
+
+impl Given {
+    fn read(repo: &Repository, start: &Files, statement: &str) -> Result<Self> {
+        let mut text = String::new();
+        for (path, file) in start.iter() {
+            text.extend([path, "\n", &file.text(repo)?, "\n"]);
+        }
+        Ok(Self::new(text, statement))
+    }
+
+    fn new(files: String, statement: &str) -> Self {
+        let stated_words = words(statement).flat_map(parts).map(|part| stem(&part)).collect();
+        Self { text: files + statement, stated_words }
+    }
+
+    /// The spellings of those of `shared` that chance does not explain.
+    fn unexplained(&self, mut shared: Vec<Invention>) -> Vec<String> {
+        shared.retain(|one| !holds(&self.text, one.spelling()));
+        let known: HashSet<&str> = words(&self.text).collect();
+        shared.retain(|one| match one {
+            Invention::Name(name) | Invention::Local(name) => !self.leads_to(name, &known),
+            Invention::Text(text) => self.new_words(text) >= FEWEST_WORDS,
+        });
+        let is_telling = |one: &Invention| match one {
+            Invention::Local(name) => parts(name).len() > 2,
+            _ => true,
+        };
+        let spellings = BTreeSet::from_iter(shared.iter().map(Invention::spelling));
+        // One short local name is within chance.
+        match spellings.len() > 1 || shared.iter().any(is_telling) {
+            true => spellings.into_iter().map(str::to_owned).collect(),
+            false => Vec::new(),
+        }
+    }
+
+    /// Whether `name` is one word, or the statement's words in a frame that the project's names have.
+    fn leads_to(&self, name: &str, known: &HashSet<&str>) -> bool {
+        let own = parts(name);
+        let is_stated = |part: &String| self.stated_words.contains(&stem(part));
+        let is_special = name.starts_with("__") && name.ends_with("__");
+        if own.len() < 2 || is_special || own.iter().all(is_stated) {
+            return true;
+        }
+        let stated = own.iter().position(is_stated).zip(own.iter().rposition(is_stated));
+        let Some((first, last)) = stated.filter(|(a, b)| own[*a..=*b].iter().all(is_stated)) else {
+            return false;
+        };
+        let has_frame = |other: &Vec<String>| {
+            other.len() > first + own.len() - last - 1
+                && other.starts_with(&own[..first])
+                && other.ends_with(&own[last + 1..])
+        };
+        known.iter().map(|other| parts(other)).filter(has_frame).nth(1).is_some()
+    }
+
+    /// How many of its words are in no run of three that was given.
+    fn new_words(&self, text: &str) -> usize {
+        let all: Vec<&str> = text.split_whitespace().collect();
+        let mut is_new: Vec<bool> =
+            all.iter().map(|one| one.contains(char::is_alphabetic)).collect();
+        for (at, run) in all.windows(3).enumerate() {
+            if self.text.contains(&run.join(" ")) {
+                is_new[at..at + 3].fill(false);
+            }
+        }
+        is_new.into_iter().filter(|is_new| *is_new).count()
+    }
+}
+
+/// The words of a name, in lower case.
+fn parts(name: &str) -> Vec<String> {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for letter in name.chars() {
+        if letter.is_uppercase() && last.is_lowercase() {
+            spaced.push('_');
+        }
+        spaced.extend(letter.to_lowercase());
+        last = letter;
+    }
+    spaced.split('_').filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}
+
+/// Enough of a word for `escaped` and `escapes` to be the same.
+fn stem(word: &str) -> String {
+    let bare = ["ing", "ed", "es", "s", "e"].iter().find_map(|ending| word.strip_suffix(ending));
+    bare.filter(|bare| bare.len() > 2).unwrap_or(word).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn recalled(code: &str) -> Vec<String> {
+        let files = "def _parse_join(): pass\ndef _parse_table(): fail('is not a valid size')\n";
+        let given = Given::new(files.to_owned(), "Support window clauses and escaping of quotes.");
+        given.unexplained(inventions(&Source::parse("a.py", code).unwrap(), |_| true))
+    }
+
+    #[test]
+    fn what_the_statement_the_project_or_a_library_leads_to_is_no_recall() {
+        for code in [
+            "def _parse_window_clause(): pass",
+            "def escape_quotes(text): pass",
+            "def _parse_join(): pass",
+            "def f(a): return a.removeprefix_all(max_split=1)",
+            "def f(a):\n    end_index = 1",
+            "def f(a): raise E('width is not a valid size')",
+        ] {
+            assert_eq!(recalled(code), [""; 0], "{code}");
+        }
+    }
+
+    #[test]
+    fn made_up_names_and_texts_are_recall() {
+        for (code, expected) in [
+            ("def _fold_accents(): pass", &["_fold_accents"][..]),
+            ("def f():\n    end_index, seen_dot = 1, 2", &["end_index", "seen_dot"]),
+            ("def f():\n    was_last_token = 1", &["was_last_token"]),
+            ("raise E('nothing may follow the frame')", &["nothing may follow the frame"]),
+            ("# Postgres folds these to one\nf()", &["Postgres folds these to one"]),
+        ] {
+            assert_eq!(recalled(code), expected, "{code}");
+        }
+    }
+}
