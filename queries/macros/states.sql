@@ -50,6 +50,7 @@ SELECT
     WHEN {{ state_has("overlaid") }} THEN anticipation_selected_tests
     ELSE pr2_selected_tests
   END AS only_tests,
+  CASE WHEN tests_from = 'pr2' AND state <> 'pr2_head' AND NOT {{ state_has("patch") }} THEN hanging_tests END AS hanging_tests,
   {{ column_of("source", "_sha") }} AS source_sha,
   CASE WHEN {{ state_has("patch") }} THEN port END AS patch,
   CASE WHEN {{ state_has("or_merged") }} AND port IS NULL THEN pr2_base_sha END AS transplant_base_sha,
@@ -63,7 +64,7 @@ FROM (
   FROM (
     SELECT
       instance_id, state, repo, runner, pr1_test_files, anticipation_test_files,
-      pr1_selected_tests, pr2_selected_tests, anticipation_selected_tests,
+      pr1_selected_tests, pr2_selected_tests, anticipation_selected_tests, hanging_tests,
       pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha,
       {{ environment | safe }} AS environment,
       coalesce({{ tests_from | safe }}, CASE state {% for s in STATES %}WHEN {{ s.name }} THEN {{ s.tests }} {% endfor %}END) AS tests_from,
@@ -211,6 +212,7 @@ coalesce(
       instance_id,
       {{ tests_where("base <> 'passed' AND base <> 'not_run' OR base IS NULL") }} AS fail_to_pass,
       {{ tests_where("base = 'passed'") }} AS pass_to_pass,
+      {{ tests_where("base = 'timed_out'") }} AS hanging,
       min(error) AS base_error
     FROM tests
     LEFT JOIN (SELECT instance_id, file, min(error) AS error FROM broken_files GROUP BY 1, 2) USING (instance_id, file)
@@ -226,7 +228,7 @@ coalesce(
     GROUP BY instance_id
   )
   SELECT
-    states.instance_id,
+    states.instance_id, hanging,
     -- Beside a failed state, every test that passes at the head would look fixed.
     CASE WHEN failed_state IS NULL AND base_error IS NULL THEN fail_to_pass END AS fail_to_pass,
     CASE WHEN failed_state IS NULL AND base_error IS NULL THEN pass_to_pass END AS pass_to_pass,

@@ -5,7 +5,7 @@ SELECT *, exclusion_reason IS NULL AS gradeable, exclusion_reason IS NULL AS kep
 FROM (
   SELECT
     j.instance_id, j.repo, j.pr1_base_sha, j.pr1_head_sha, j.pr2_base_sha, j.pr2_head_sha,
-    s.* EXCLUDE (instance_id, failure, reaches_pr1, reaches_held_out, pr1_failed_at_first),
+    s.* EXCLUDE (instance_id, failure, hanging_tests, reaches_pr1, reaches_held_out, pr1_failed_at_first),
     -- Grading takes its limits from here.
     {{ test_timeout }} AS test_timeout, {{ timeout }} AS timeout, {{ memory_mb }} AS memory_mb,
     CASE

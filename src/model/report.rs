@@ -105,8 +105,13 @@ impl Report {
     }
 
     pub fn has_timed_out(&self) -> bool {
-        self.state_status == StateStatus::TimedOut
-            || self.tests.iter().any(|test| test.outcome == TestOutcome::TimedOut)
+        self.has_timed_out_beyond(|_| false)
+    }
+
+    /// The same, leaving aside the tests whose id is `known_to_hang`.
+    pub fn has_timed_out_beyond(&self, known_to_hang: impl Fn(&str) -> bool) -> bool {
+        let mut slow = self.tests.iter().filter(|test| test.outcome == TestOutcome::TimedOut);
+        self.state_status == StateStatus::TimedOut || slow.any(|test| !known_to_hang(&test.test_id))
     }
 
     /// Drops every test but `ids`, unless there are none.

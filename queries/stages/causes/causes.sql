@@ -5,9 +5,11 @@ first_runs AS ({{ m.runs_of("fix_runs", "pr2") }} WHERE run['attempt'] = 1),
 mended AS (
   SELECT
     instance_id,
-    array_agg(named_struct('test_id', test_id, 'message', message) ORDER BY test_id) AS failures
+    array_agg(named_struct('test_id', test_id, 'message', message) ORDER BY test_id) AS failures,
+    bool_and(hangs) AS hangs
   FROM (
-    SELECT instance_id, test_id, max(CASE WHEN state = 'pr2_base' THEN message END) AS message
+    SELECT instance_id, test_id, max(CASE WHEN state = 'pr2_base' THEN message END) AS message,
+           {{ m.at("pr2_base") }} = 'timed_out' AS hangs
     FROM {{ m.outcomes("first_runs") }}
     GROUP BY instance_id, test_id
     HAVING {{ m.at("pr2_head") }} = 'passed' AND {{ m.at("pr2_base") }} IN ('failed', 'error', 'timed_out', 'died')
@@ -31,7 +33,7 @@ suspected AS (
   GROUP BY instance_id
 )
 SELECT
-  l.instance_id, l.clone_path, l.synthetic, e.environment, d.runner, s.suspects, f.failures,
+  l.instance_id, l.clone_path, l.synthetic, e.environment, d.runner, s.suspects, f.failures, f.hangs,
   r.test_files, r.selected_for_mended AS only_tests,
   l.pr2_base_sha AS source_sha, l.pr2_base_sha AS overlay_base_sha, l.pr2_head_sha AS overlay_sha
 FROM likeliest l

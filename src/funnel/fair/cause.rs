@@ -14,6 +14,8 @@ use serde_json::json;
 use crate::engine::pipeline::operator::{Outcome, Settings};
 use crate::engine::table::column::{Field, int, text};
 use crate::engine::table::{Row, from_row};
+use crate::funnel::validate::job::Job;
+use crate::model::report::{TestOutcome, TestResult};
 use crate::funnel::validate::probe::{Prober, Search};
 use crate::model::state::TreeSpec;
 
@@ -32,6 +34,9 @@ struct Input {
     suspects: Vec<Suspect>,
     /// The tests that the fix makes pass, with how they fail just before it.
     failures: Vec<Failure>,
+    /// Whether all of them run out of time there.
+    #[serde(default)]
+    hangs: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,12 +82,20 @@ impl Search for LocateCause {
                 ensure!(started.elapsed() < PATIENCE, OutOfTime);
                 trials.set(trials.get() + 1);
                 let (source_sha, overlay_form) = (commit.to_string(), Some(form.to_owned()));
-                let report = prober.test(&TreeSpec { source_sha, overlay_form, ..spec.clone() })?;
+                let tree = TreeSpec { source_sha, overlay_form, ..spec.clone() };
+                let report = match input.hangs {
+                    true => prober.hurry(Job { tree, ..prober.job()? })?,
+                    false => prober.test(&tree)?,
+                };
+                let is_alike = |(failure, now): (&Failure, &TestResult)| match input.hangs {
+                    true => now.outcome == TestOutcome::TimedOut,
+                    false => now.fails_like(failure.message.as_deref()),
+                };
                 let ran =
                     || input.failures.iter().filter_map(|f| Some((f, report.result(&f.test_id)?)));
                 if input.failures.iter().any(|failure| report.passed(&failure.test_id)) {
                     return Ok(Verdict::Passes);
-                } else if ran().any(|(failure, now)| now.fails_like(failure.message.as_deref())) {
+                } else if ran().any(is_alike) {
                     return Ok(Verdict::FailsAlike);
                 } else if ran().next().is_some() {
                     break;

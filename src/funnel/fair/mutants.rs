@@ -17,9 +17,6 @@ use crate::languages::syntax::{Edit, edited};
 use crate::model::report::{self, Report, StateStatus};
 use crate::model::state::TreeSpec;
 
-/// A mutant may loop for ever. One whose test takes this many seconds counts as caught.
-const TEST_TIMEOUT: u32 = 10;
-
 pub struct MutateFix;
 
 /// The row also has the columns of a [`TreeSpec`], which give the reference with the held-out tests.
@@ -58,7 +55,6 @@ impl Search for MutateFix {
         let all: Vec<(&ChangedFile, Edit)> = files.iter().flat_map(mutations).collect();
 
         (job.tree.transplant_base_sha, job.tree.transplant_head_sha) = (None, None);
-        job.limits.test_timeout = job.limits.test_timeout.min(TEST_TIMEOUT);
         let (mut caught, mut survivors) = (0, Vec::new());
         let count = input.max_mutants.min(all.len());
         for (file, edit) in (0..count).map(|turn| &all[turn * all.len() / count]) {
@@ -67,7 +63,7 @@ impl Search for MutateFix {
                 fixed.get(&file.path).map(|old| File::edited(old.mode, text.into_bytes()));
             mutant.set(&file.path, changed.as_ref());
             job.tree.patch = Some(crate::git::diff::diff_files(repo, &head, &mutant)?);
-            match is_caught(&prober.glance(&job)?.report, &input.held_out_tests) {
+            match is_caught(&prober.hurry(job.clone())?, &input.held_out_tests) {
                 Some(true) => caught += 1,
                 Some(false) => survivors.push(described(file, edit)),
                 None => {}

@@ -296,16 +296,8 @@ impl Tester<'_> {
         let mut job = self.job(&self.input.base_sha, files, Selection::only(selected.to_vec()))?;
         job.tree.restore_sha = has_new_tests.then(|| self.input.source_sha.clone());
         let quick = f64::from(job.limits.test_timeout) / SURE_HANG;
-        let hangs = |test: &TestResult| {
-            head.result(&test.test_id).is_some_and(|at_head| at_head.seconds < quick)
-        };
-        self.prober.run_doubting(&job, |report| {
-            report.state_status == StateStatus::TimedOut
-                || report
-                    .tests
-                    .iter()
-                    .any(|test| test.outcome == TestOutcome::TimedOut && !hangs(test))
-        })
+        let hangs = |id: &str| head.result(id).is_some_and(|at_head| at_head.seconds < quick);
+        self.prober.run_doubting(&job, |report| report.has_timed_out_beyond(hangs))
     }
 }
 

@@ -24,7 +24,7 @@ use crate::sandbox::Isolation;
 use crate::sandbox::files::{create_log, scratch};
 use crate::sandbox::{Command, Sandbox, platform};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub tree: TreeSpec,
     #[serde(flatten)]

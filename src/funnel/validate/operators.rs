@@ -23,7 +23,7 @@ use crate::model::state::JobLimits;
 use crate::sandbox::files::create_log;
 use crate::sandbox::{Sandbox, platform};
 
-const UNKEYED: &[&str] = &["clone_path", "synthetic"];
+const UNKEYED: &[&str] = &["clone_path", "synthetic", "hanging_tests", "hangs"];
 
 fn sandbox_for(row: &Row, context: &Context) -> Result<Sandbox> {
     match image_of(row) {
@@ -347,7 +347,10 @@ impl Operator for RunTests {
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
         let job = self.job(row)?;
         let run = || run_for(row, &job, context);
-        Outcome::done(&unless_slow_twice(run, |result| result.report.has_timed_out())?)
+        // These hang just before their fix, so without it a time-out needs no second look.
+        let hanging = row.get("hanging_tests").and_then(Value::as_array);
+        let is_known = |id: &str| hanging.is_some_and(|all| all.iter().any(|one| one == id));
+        Outcome::done(&unless_slow_twice(run, |result| result.report.has_timed_out_beyond(is_known))?)
     }
 }
 

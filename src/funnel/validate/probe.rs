@@ -14,6 +14,8 @@ use crate::engine::table::{Row, text_of};
 use crate::model::report::Report;
 use crate::model::state::TreeSpec;
 
+const HURRIED_TEST_TIMEOUT: u32 = 10;
+
 /// One such search. Its row also has what `run_tests` needs besides a tree.
 pub trait Search: Send + Sync + Sized + 'static {
     const REQUIRED: &[&str];
@@ -59,6 +61,12 @@ impl Prober<'_> {
         let result = unless_slow_twice(|| self.glance(job), |one| may_be_load(&one.report))?;
         self.timed_out.update(|earlier| earlier || result.report.has_timed_out());
         Ok(result)
+    }
+
+    /// Runs a job that is likely to hang, and waits only briefly for each test.
+    pub fn hurry(&self, mut job: Job) -> Result<Report> {
+        job.limits.test_timeout = job.limits.test_timeout.min(HURRIED_TEST_TIMEOUT);
+        Ok(self.glance(&job)?.report)
     }
 
     /// Runs a job whose time limits are its own, and may be reached without harm.

@@ -111,3 +111,33 @@ fn other_files_guard_the_modules_that_a_change_leaves_alone() {
     project.run(&["--set=params.suite=files"]);
     assert_eq!(project.fate("1-2"), "pr1_p2p_zero");
 }
+
+#[test]
+fn a_data_file_that_is_a_test_stays_in_a_selection() {
+    let collector = "import pytest\n\nclass Sample(pytest.Item):\n    def runtest(self): pass\n\n\
+        class Samples(pytest.File):\n    def collect(self): yield Sample.from_parent(self, name='')\n\n\
+        def pytest_collect_file(file_path, parent):\n    \
+        if file_path.suffix == '.txt': return Samples.from_parent(parent, path=file_path)\n";
+    let project = Project::start("");
+    project.repo.set_time(1_700_000_000);
+    project.repo.commit("Test samples", &[("tests/conftest.py", collector), ("tests/a.txt", "1")]);
+    project.repo.write("tests/a.txt", "2");
+    let old = many(20, "pass");
+    project.land(ADD_MEAN, MEAN, &[&old, TEST_MEAN].concat());
+    project.land(FIX_MEAN, SAFE_MEAN, &[&old, TEST_MEAN, TEST_EMPTY].concat());
+    project.run(&["--set=params.max_tests=5", "--until=executable"]);
+    let sets = project.workspace.sql("SELECT * FROM executable WHERE instance_id = 'lib__1-2'").remove(0);
+    assert_eq!(sets["FAIL_TO_PASS"], json!(["tests.test_core::test_mean"]));
+    assert!(sets["PASS_TO_PASS"].to_string().contains("a.txt"), "{}", sets["PASS_TO_PASS"]);
+}
+
+#[test]
+fn a_hang_is_traced_to_its_cause_and_held_out() {
+    let project = Project::start("");
+    let hanging = MEAN.replace("    return", "    values or __import__('time').sleep(60)\n    return");
+    project.land(ADD_MEAN, &hanging, TEST_MEAN);
+    project.land(FIX_MEAN, SAFE_MEAN, &[TEST_MEAN, TEST_EMPTY].concat());
+    project.run(&["--set=params.test_timeout=2"]);
+    assert_sets(&project);
+    assert_eq!(project.workspace.value("SELECT finding FROM causes"), "first_failure");
+}
