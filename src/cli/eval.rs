@@ -18,6 +18,7 @@ use crate::engine::store::{Snapshot, Transaction};
 use crate::engine::table::{Row, text_of};
 use crate::engine::text::printable;
 use crate::grade::agent::Agent;
+use crate::grade::checkout::Edited;
 use crate::grade::split::{self, Split};
 use crate::grade::{Grader, Mode, Run, Source, Start, ledger, predictions, scores, swebench};
 use crate::release::import::Checker;
@@ -26,11 +27,11 @@ use crate::release::{Release, clones};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("patches").required(true).args(["predictions", "agent"]))]
 pub struct Args {
-    /// The name under which the results are kept; earlier results of that name are replaced, or with --only those of its instances
+    /// The name under which the results are kept; earlier results of that name are replaced, or with --only or a folder those of its instances
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: String,
-    /// A SWE-bench predictions file, `gold` or `empty`; each further file is another attempt
-    #[arg(long, value_name = "FILE|gold|empty")]
+    /// A SWE-bench predictions file, a folder from `foresight checkout`, `gold` or `empty`; each further one is another attempt
+    #[arg(long, value_name = "FILE|DIR|gold|empty")]
     predictions: Vec<String>,
     /// Pass over predictions for ids that the store does not have
     #[arg(long, conflicts_with = "agent")]
@@ -38,12 +39,8 @@ pub struct Args {
     /// A shell command that solves the task in $FORESIGHT_STATEMENT by editing its working directory
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     agent: Option<String>,
-    /// What the agent is asked
-    #[arg(long, value_enum, default_value_t = Mode::Anticipate)]
-    mode: Mode,
-    /// Where direct mode starts [default: pr2-base]
-    #[arg(long, value_enum)]
-    start: Option<Start>,
+    #[command(flatten)]
+    asked: Asked,
     /// The model's name in `results` [default: the file's, or the run's name]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -57,8 +54,29 @@ pub struct Args {
     agent_options: AgentOptions,
 }
 
+/// Flags of every command that sets a task.
+#[derive(clap::Args, Clone, Copy)]
+pub struct Asked {
+    /// What the solver is asked [default: anticipate]
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
+    /// Where direct mode starts [default: pr2-base]
+    #[arg(long, value_enum)]
+    start: Option<Start>,
+}
+
+impl Asked {
+    pub(super) fn settled(self) -> Result<(Mode, Start)> {
+        match (self.mode.unwrap_or(Mode::Anticipate), self.start) {
+            (Mode::Direct, start) => Ok((Mode::Direct, start.unwrap_or(Start::Pr2Base))),
+            (mode, None) => Ok((mode, Start::Pr1Base)),
+            (_, Some(_)) => Err(usage("--start belongs to direct mode", "add --mode direct")),
+        }
+    }
+}
+
 /// Flags of every command that grades.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Grading {
     #[command(flatten)]
     frozen: Frozen,
@@ -91,7 +109,7 @@ struct AgentOptions {
     /// How often the agent tries each instance
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=999))]
     attempts: u16,
-    /// `plain`, `edge-cases`, or a file with {{ statement }} in it
+    /// `plain`, `edge-cases`, or a file with {{ statement }} in it; `told` is short for --mode told
     #[arg(long, value_name = "NAME|FILE", default_value = "plain")]
     prompt: String,
     /// Run the agent a second time, to review its own change
@@ -112,13 +130,45 @@ fn run_name(name: &str) -> Result<String, &'static str> {
 }
 
 impl Grading {
+    /// The same flags, with this release unless they name one.
+    pub(super) fn or_release(&self, release: Option<String>) -> Self {
+        Self { frozen: Frozen { release: self.frozen.release.clone().or(release) }, ..self.clone() }
+    }
+
+    /// The tables whose `instances` are graded.
+    pub(super) fn graded(&self, global: &Global) -> Result<Snapshot> {
+        let store = global.store()?;
+        if let Some(release) = self.frozen.open(&store)? {
+            return Ok(release.snapshot);
+        }
+        let latest = store.latest()?;
+        split::require_instances(&latest).map(|()| latest)
+    }
+
     /// Starts to write to the store.
     pub(super) fn begin(&self, global: &Global) -> Result<Transaction> {
-        let store = global.store()?;
-        if self.frozen.open(&store)?.is_none() {
-            split::require_instances(&store.latest()?)?;
+        self.graded(global)?;
+        global.store()?.begin()
+    }
+
+    /// Lets `work` see the instances of `split` as grading would. The store is not held meanwhile,
+    /// so a run may be writing to it, unless imported instances have to be checked.
+    pub(super) fn read<T>(
+        &self,
+        global: &Global,
+        split: &Split,
+        work: impl FnOnce(&Snapshot, &Grader, Vec<String>) -> Result<T>,
+    ) -> Result<T> {
+        let (store, needs_check) = (global.store()?, split.has_imported(&self.graded(global)?)?);
+        let mut transaction = if needs_check { store.begin()? } else { store.dry_run()? };
+        let done =
+            self.grade(global, &mut transaction, (split, None), |transaction, grader, ids| {
+                work(transaction.snapshot(), grader, ids)
+            })?;
+        if needs_check {
+            transaction.commit("check")?;
         }
-        store.begin()
+        Ok(done)
     }
 
     /// Lets `work` grade the release's instances, or else the store's. It gets those of `split`.
@@ -168,11 +218,34 @@ impl Grading {
 }
 
 impl Args {
-    fn start(&self) -> Result<Start> {
-        match (self.mode, self.start) {
-            (Mode::Direct, start) => Ok(start.unwrap_or(Start::Pr2Base)),
-            (_, None) => Ok(Start::Pr1Base),
-            (_, Some(_)) => Err(usage("--start belongs to direct mode", "add --mode direct")),
+    fn is_prompt_told(&self) -> bool {
+        self.agent_options.prompt == "told"
+    }
+
+    fn mode_and_start(&self) -> Result<(Mode, Start)> {
+        match self.asked.mode {
+            _ if !self.is_prompt_told() => self.asked.settled(),
+            None | Some(Mode::Told) => Asked { mode: Some(Mode::Told), ..self.asked }.settled(),
+            Some(_) => Err(usage("--prompt told means --mode told", "leave out one of the two")),
+        }
+    }
+
+    /// The checkouts, if that is what `--predictions` names.
+    fn edited(&self) -> Result<Option<Edited>> {
+        let is_dir = |path: &&Path| path.is_dir() && *path != "gold" && *path != "empty";
+        let (dirs, files): (Vec<_>, Vec<_>) =
+            self.predictions.iter().map(Path::new).partition(is_dir);
+        match (dirs.first(), files.first()) {
+            (None, _) => Ok(None),
+            (Some(_), None) => Edited::open(&dirs, self.asked.mode, self.asked.start).map(Some),
+            (Some(dir), Some(file)) => Err(usage(
+                format!(
+                    "--predictions: {} is a folder, and {} is not",
+                    dir.display(),
+                    file.display()
+                ),
+                "give the attempts of one run all as folders or all as files",
+            )),
         }
     }
 
@@ -180,7 +253,7 @@ impl Args {
         let options = &self.agent_options;
         self.agent.clone().map(|command| Agent {
             command,
-            prompt: options.prompt.clone(),
+            prompt: if self.is_prompt_told() { "plain" } else { &options.prompt }.to_owned(),
             self_review: options.self_review,
             timeout: options.timeout,
             endpoints: options.endpoints.clone(),
@@ -191,17 +264,21 @@ impl Args {
         })
     }
 
-    /// With `--only`, the run's other results stay, so its settings must too.
-    fn settings_to_record(&self, snapshot: &Snapshot, settings: Value) -> Result<Value> {
+    /// With `only` some instances, the run's other results stay, so its settings must too.
+    fn settings_to_record(
+        &self,
+        snapshot: &Snapshot,
+        settings: Value,
+        only: &[String],
+    ) -> Result<Value> {
         let (name, Some(earlier)) = (&self.run, ledger::find(snapshot, &self.run)?) else {
             return Ok(settings);
         };
-        let results: Vec<Row> = match self.split.only.is_empty() {
+        let results: Vec<Row> = match only.is_empty() {
             true => Vec::new(),
             false => snapshot.rows("results")?,
         };
-        let is_other =
-            |row: &Row| !self.split.only.iter().any(|id| id == text_of(row, "instance_id"));
+        let is_other = |row: &Row| !only.iter().any(|id| id == text_of(row, "instance_id"));
         if results.iter().any(|row| text_of(row, "run") == name && is_other(row)) {
             return ledger::joined(&earlier, &settings).map_err(|changed| {
                 usage(
@@ -255,22 +332,40 @@ impl Args {
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
-    let (start, store) = (args.start()?, global.store()?);
-    let mut transaction = args.grading.begin(global)?;
-    let run = args.grading.grade(
+    let edited = args.edited()?;
+    let (mode, start) = match &edited {
+        Some(edited) => (edited.mode, edited.start),
+        None => args.mode_and_start()?,
+    };
+    let grading = args.grading.or_release(edited.as_ref().and_then(|all| all.release.clone()));
+    let (store, mut transaction) = (global.store()?, grading.begin(global)?);
+    let mut split = args.split.clone();
+    if let Some(edited) = &edited {
+        let graded = grading.graded(global)?;
+        split = split.among(edited.instances(&graded)?, &graded)?;
+    }
+    let run = grading.grade(
         global,
         &mut transaction,
-        (&args.split, args.agent()),
-        |transaction, grader, instances| {
-            let (source, named_model) = args.source(transaction.snapshot(), &instances)?;
+        (&split.clone(), args.agent()),
+        |transaction, grader, mut instances| {
+            let (source, named_model) = match &edited {
+                Some(edited) => {
+                    let (accepted, patches) =
+                        edited.patches(grader, transaction.snapshot(), instances)?;
+                    (split.only, instances) = (accepted.clone(), accepted);
+                    (Source::Files(patches), None)
+                }
+                None => args.source(transaction.snapshot(), &instances)?,
+            };
             let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
-            let run =
-                Run { name: args.run.clone(), model, mode: args.mode, start, source, instances };
+            let run = Run { name: args.run.clone(), model, mode, start, source, instances };
 
-            let settings = ledger::settings(&run, grader, &args.split.condition());
-            let settings = args.settings_to_record(transaction.snapshot(), settings)?;
+            let settings = ledger::settings(&run, grader, &split.condition());
+            let settings =
+                args.settings_to_record(transaction.snapshot(), settings, &split.only)?;
             grader.grade(transaction, std::slice::from_ref(&run), None)?;
-            ledger::record(transaction, &[settings], &args.split.only).map(|()| run)
+            ledger::record(transaction, &[settings], &split.only).map(|()| run)
         },
     )?;
     let snapshot = transaction.commit("eval")?;

@@ -1,6 +1,7 @@
 //! The command line: a file for each command, which only parses and prints.
 
 mod bridge;
+mod checkout;
 mod diff;
 mod doctor;
 mod eval;
@@ -98,7 +99,7 @@ pub struct Global {
 }
 
 /// The flag of every command that can read a release.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Frozen {
     /// Read this release, and not the store's present instances
     #[arg(long, value_name = "NAME")]
@@ -193,7 +194,9 @@ enum Command {
     /// Inspect and look after the store
     #[command(subcommand)]
     Store(store::Command),
-    /// Grade an agent, or a file of its patches, and print its scores
+    /// Write a task's statement and workspace, or those of a split, for any solver to edit
+    Checkout(checkout::Args),
+    /// Grade an agent, a file of its patches or edited checkouts, and print the scores
     Eval(Box<eval::Args>),
     /// Print the scores of earlier runs
     Scores(scores::Args),
@@ -331,6 +334,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Show(args) => show::execute(&global, &args),
         Command::Diff(args) => diff::execute(&global, &args),
         Command::Store(command) => store::execute(&global, &command),
+        Command::Checkout(args) => checkout::execute(&global, &args),
         Command::Eval(args) => eval::execute(&global, &args),
         Command::Scores(args) => scores::execute(&global, &args),
         Command::Compare(args) => scores::compare(&global, &args),

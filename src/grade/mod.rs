@@ -5,6 +5,7 @@
 //! name. The self-check and the demo are runs whose patches are known answers.
 
 pub mod agent;
+pub mod checkout;
 pub mod demo;
 pub mod ledger;
 pub mod limits;
@@ -17,7 +18,7 @@ pub mod split;
 pub mod swebench;
 pub mod task;
 
-pub use self::run::{Grader, Mode, Run, Source, Start};
+pub use self::run::{Grader, Mode, Run, Source, Start, Task};
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::store::Entry;
 

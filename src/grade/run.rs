@@ -1,15 +1,19 @@
 //! What a run asks for, and the pipeline that answers it.
 
-use anyhow::Result;
-use serde::Serialize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::agent::Agent;
 use super::predictions::Patches;
+use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::pipeline::spec::Spec;
 use crate::engine::pipeline::{self, Pipeline, RunOptions, StageReport};
 use crate::engine::project::Project;
+use crate::engine::sql::{Session, template};
 use crate::engine::store::{Snapshot, Transaction};
 use crate::engine::table::{Table, column};
 use crate::sandbox::Isolation;
@@ -18,7 +22,7 @@ use crate::sandbox::Isolation;
 pub(super) const OWNER: &str = "eval-command";
 
 /// What the agent is asked.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     /// PR1's task alone
@@ -30,7 +34,7 @@ pub enum Mode {
 }
 
 /// The commit that a patch is against.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     #[value(skip)]
@@ -100,6 +104,32 @@ impl Run {
     }
 }
 
+/// What a solver of one instance is given: part of a row of `eval_tasks`.
+#[derive(Deserialize)]
+pub struct Task {
+    pub instance_id: String,
+    pub instance_hash: String,
+    pub repo: String,
+    pub statement: Option<String>,
+    pub start_sha: Option<String>,
+    clone_path: Option<PathBuf>,
+    pub not_ready: Option<String>,
+}
+
+impl Task {
+    pub fn require_ready(&self) -> Result<()> {
+        let Some(why) = &self.not_ready else { return Ok(()) };
+        let id = &self.instance_id;
+        Err(problem(format!("{id} is not ready: {why}"), format!("see `foresight show {id}`")))
+    }
+
+    /// The clone, and the commit in it that the solver starts from.
+    pub fn origin(&self) -> Result<(&Path, &str)> {
+        let origin = self.clone_path.as_deref().zip(self.start_sha.as_deref());
+        origin.with_context(|| format!("{} has no clone or no commit", self.instance_id))
+    }
+}
+
 /// The `eval` pipeline, ready to run.
 pub struct Grader {
     pipeline: Pipeline,
@@ -132,6 +162,21 @@ impl Grader {
         &self.pipeline.project
     }
 
+    /// The rows that `eval_tasks` would have if an agent were run on `instances`.
+    pub fn tasks(
+        &self,
+        snapshot: &Snapshot,
+        instances: Vec<String>,
+        mode: Mode,
+        start: Start,
+    ) -> Result<Table> {
+        let source = Source::Agent { attempts: 1 };
+        let run = Run { name: String::new(), model: String::new(), mode, start, source, instances };
+        let mut session = Session::over(snapshot)?;
+        session.add_table("eval_requests", &requests(&[run], None)?)?;
+        session.query(&template::load(self.project(), "queries/eval/tasks.sql", &json!({}))?)
+    }
+
     /// Leaves the answers to `runs` in the `eval_` tables. No test run is reused from another `round`.
     pub fn grade(
         &self,
@@ -139,33 +184,34 @@ impl Grader {
         runs: &[Run],
         round: Option<i64>,
     ) -> Result<Vec<StageReport>> {
-        let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch"];
-        let numbers = ["request", "attempt", "round"];
-        let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));
-        let mut requests = Vec::new();
-        for Run { name, model, mode, start, source, instances } in runs {
-            for instance_id in instances {
-                for attempt in 1..=source.attempts() {
-                    requests.push(json!({
-                        "request": requests.len(),
-                        "run": name,
-                        "model": model,
-                        "mode": mode,
-                        "start": start,
-                        "source": source.name(),
-                        "instance_id": instance_id,
-                        "attempt": attempt,
-                        "round": round,
-                        "patch": source.patch(instance_id, attempt),
-                    }));
-                }
-            }
-        }
-        transaction.put(
-            "eval_requests",
-            OWNER,
-            &Table::from_rows(columns.collect(), &requests)?,
-        )?;
+        transaction.put("eval_requests", OWNER, &requests(runs, round)?)?;
         pipeline::run(&self.pipeline, transaction, &self.options)
     }
+}
+
+/// A row for each run, instance and attempt.
+fn requests(runs: &[Run], round: Option<i64>) -> Result<Table> {
+    let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch"];
+    let numbers = ["request", "attempt", "round"];
+    let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));
+    let mut requests = Vec::new();
+    for Run { name, model, mode, start, source, instances } in runs {
+        for instance_id in instances {
+            for attempt in 1..=source.attempts() {
+                requests.push(json!({
+                    "request": requests.len(),
+                    "run": name,
+                    "model": model,
+                    "mode": mode,
+                    "start": start,
+                    "source": source.name(),
+                    "instance_id": instance_id,
+                    "attempt": attempt,
+                    "round": round,
+                    "patch": source.patch(instance_id, attempt),
+                }));
+            }
+        }
+    }
+    Table::from_rows(columns.collect(), &requests)
 }

@@ -9,9 +9,9 @@ use crate::engine::error::{problem, suggest, usage};
 use crate::engine::sql::{Query, Session, output, quote};
 use crate::engine::store::Snapshot;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Split {
-    /// The instances to cover: sample, all, verified, or a SQL condition on `instances` [default: sample]
+    /// The instances to cover: sample, all, test, verified, or a SQL condition on `instances` [default: sample]
     #[arg(long, value_name = "NAME|CONDITION")]
     split: Option<String>,
     /// Cover only this instance, whether or not it is in the sample
@@ -20,12 +20,37 @@ pub struct Split {
 }
 
 impl Split {
+    pub fn of_one(instance_id: &str) -> Self {
+        Self { split: None, only: vec![instance_id.to_owned()] }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.split.is_some() || !self.only.is_empty()
+    }
+
+    /// Its instances among `ids`, which have folders; all of those if no flag was given.
+    pub fn among(&self, ids: BTreeSet<String>, snapshot: &Snapshot) -> Result<Self> {
+        if let Some(id) = self.only.iter().find(|id| !ids.contains(*id)) {
+            return Err(usage(format!("--only {id}: no folder is for it"), suggest(id, &ids)));
+        }
+        let mut only = Vec::from_iter(ids);
+        if self.is_given() {
+            let chosen = self.instances(snapshot)?;
+            only.retain(|id| chosen.contains(id));
+        }
+        match only.is_empty() {
+            true => Err(usage("no folder is for an instance of this split", "leave out --split")),
+            false => Ok(Self { split: None, only }),
+        }
+    }
+
     /// The SQL condition on `instances`.
     pub fn condition(&self) -> String {
         let default = if self.only.is_empty() { "sample" } else { "all" };
         let condition = match self.split.as_deref().unwrap_or(default) {
             "sample" => "in_sample",
             "all" => "true",
+            "test" => "array_has(splits, 'test')",
             condition => condition,
         };
         if self.only.is_empty() {
@@ -41,11 +66,16 @@ impl Split {
             .context("--split")
     }
 
+    pub fn has_imported(&self, snapshot: &Snapshot) -> Result<bool> {
+        let imported = select(snapshot, &format!("imported AND ({}\n)", self.condition()));
+        Ok(!imported.context("--split")?.is_empty())
+    }
+
     /// The gradeable instances that it covers; an error if there are none.
     pub fn instances(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
         let chosen = select(snapshot, &self.condition()).context("--split")?;
         if let Some(id) = self.only.iter().find(|id| !chosen.contains(id)) {
-            let message = format!("--only {id}: not a gradeable instance of this split");
+            let message = format!("`{id}` is not a gradeable instance of this split");
             return Err(usage(message, suggest(id, select(snapshot, "true")?)));
         }
         if chosen.is_empty() {

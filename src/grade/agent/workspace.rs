@@ -27,6 +27,9 @@ const MAX_CHANGED_FILES: usize = 5000;
 const LITTER: &str = "__pycache__/\n*.pyc\n*.egg-info/\n.*_cache/\n.hypothesis/\n.coverage\n.tox/\n\
     .venv/\nnode_modules\n";
 
+/// What marks a folder of any name as an environment or a cache.
+const GENERATED: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
+
 /// Each file's git mode and blob.
 type Files = BTreeMap<PathBuf, (i32, Oid)>;
 
@@ -94,8 +97,14 @@ impl Workspace {
         python.chain(node).collect()
     }
 
+    /// The changes in another `tree` that began as the base.
+    pub fn diff_of(self, tree: &Path) -> Result<Diff> {
+        let workspace = Self { tree: tree.to_owned(), given: self.base.clone(), ..self };
+        workspace.diff(&Secrets::from_environment(&[])?)
+    }
+
     /// The agent's changes as a patch against the base.
-    pub fn diff(&self, secrets: &Secrets) -> Result<Diff> {
+    pub(super) fn diff(&self, secrets: &Secrets) -> Result<Diff> {
         let (mut after, mut left_out) = (self.base.clone(), Vec::new());
         let mut unseen: BTreeSet<&PathBuf> = self.given.keys().collect();
         let (mut changed_bytes, mut changed_files) = (0, 0);
@@ -131,8 +140,10 @@ impl Workspace {
         let next = self.base.range(path.to_owned()..).next();
         // The slash tells git that a path which it cannot see is a folder.
         let spelt = if entry.file_type().is_dir() { path.join("") } else { path.to_owned() };
+        let is_generated = || GENERATED.iter().any(|mark| entry.path().join(mark).exists());
         next.is_some_and(|(tracked, _)| tracked.starts_with(path))
-            || !self.trusted.is_path_ignored(spelt).unwrap_or(true)
+            || !(self.trusted.is_path_ignored(spelt).unwrap_or(true)
+                || entry.file_type().is_dir() && is_generated())
     }
 
     /// The files and links, none of them followed, that are `wanted` along with all their folders.
@@ -181,9 +192,7 @@ impl Workspace {
 
 /// The patch that turns the commit `sha` into what `tree` holds, unless it is too large.
 pub fn changes_in(tree: &Path, clone: &Path, sha: &str, scratch: &Path) -> Result<Option<String>> {
-    let created = Workspace::create(clone, sha, scratch)?;
-    let workspace = Workspace { tree: tree.to_owned(), given: created.base.clone(), ..created };
-    Ok(workspace.diff(&Secrets::from_environment(&[])?)?.patch)
+    Ok(Workspace::create(clone, sha, scratch)?.diff_of(tree)?.patch)
 }
 
 fn read(entry: &DirEntry) -> std::io::Result<(i32, Vec<u8>)> {
