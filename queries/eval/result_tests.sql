@@ -20,7 +20,7 @@ reported AS (
 )
 SELECT p.request, p.run, p.instance_id, p.attempt, l.test_set, l.counts_for, l.test_id,
        coalesce(r.outcome, CASE WHEN s.state_status = 'ran' THEN 'not_collected' ELSE 'not_run' END) AS outcome,
-       nullif(r.message, '') AS message, coalesce(array_has(s.doubtful_tests, l.test_id), false) AS in_doubt
+       nullif(r.message, '') AS message, coalesce(array_has(s.doubtful_tests, l.test_id), false) AS in_doubt, s.log
 FROM listed AS l
 JOIN eval_predictions AS p ON p.request = l.request
 LEFT JOIN eval_states AS s ON s.request = l.request AND s.state = l.state

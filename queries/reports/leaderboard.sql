@@ -1,7 +1,7 @@
 -- Every run's scores with 95% intervals. Runs with the same `benchmark` had the same instances, and only those are ranked together.
 {% import "queries/macros/scores.sql" as s %}
 {% import "queries/macros/reports.sql" as r %}
-{% set metrics = ["anticipated", "resolved", "x", "y", "gap"] -%}
+{% set metrics = ["anticipated", "resolved", "x", "y", "gap", "do_nothing_y", "y_resolved"] -%}
 SELECT scored.*, benchmark
 FROM (
   SELECT run, model, mode, {{ r.side_by_side(metrics) }}

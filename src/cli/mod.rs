@@ -22,6 +22,7 @@ mod settings;
 mod shell;
 mod show;
 mod sql;
+mod sql_prompt;
 mod store;
 mod task;
 mod terminal;
@@ -187,7 +188,7 @@ enum Command {
     Test(test::Args),
     /// Query the store's tables
     Sql(sql::Args),
-    /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped
+    /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped; or what a run did on it
     Show(show::Args),
     /// Say what came, went or changed between two releases or snapshots, and why
     Diff(diff::Args),
@@ -198,6 +199,8 @@ enum Command {
     Checkout(checkout::Args),
     /// Grade an agent, a file of its patches or edited checkouts, and print the scores
     Eval(Box<eval::Args>),
+    /// Open a shell in a task's sandbox, with a run's patch and the graded tests if asked
+    Shell(shell::Args),
     /// Print the scores of earlier runs
     Scores(scores::Args),
     /// Compare two runs, instance by instance
@@ -336,6 +339,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Store(command) => store::execute(&global, &command),
         Command::Checkout(args) => checkout::execute(&global, &args),
         Command::Eval(args) => eval::execute(&global, &args),
+        Command::Shell(args) => shell::execute(&global, &args),
         Command::Scores(args) => scores::execute(&global, &args),
         Command::Compare(args) => scores::compare(&global, &args),
         Command::Selfcheck(args) => selfcheck::execute(&global, &args),
@@ -377,7 +381,22 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The status of the user's own command, which has said all there is to say.
+#[derive(Debug)]
+struct ExitStatus(u8);
+
+impl std::fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit status {}", self.0)
+    }
+}
+
+impl std::error::Error for ExitStatus {}
+
 fn report(error: &anyhow::Error) -> ExitCode {
+    if let Some(ExitStatus(status)) = error.downcast_ref() {
+        return ExitCode::from(*status);
+    }
     let io_error = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     if io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

@@ -24,9 +24,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         Some(release) => report::page(
             &release.project()?,
             release.with_results(&store)?.snapshot(),
+            store.dir(),
             Some(&release.listing.name),
         )?,
-        None => report::page(&Project::current(), &store.latest_with_tables()?, None)?,
+        None => report::page(&Project::current(), &store.latest_with_tables()?, store.dir(), None)?,
     };
     if args.output.as_os_str() == "-" {
         return Ok(std::io::stdout().write_all(page.as_bytes())?);

@@ -9,7 +9,7 @@ use tracing::info;
 
 use super::Frozen;
 use super::terminal::print;
-use super::{Global, shell};
+use super::{Global, sql_prompt};
 use crate::engine::error::{suggest, usage};
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
@@ -67,7 +67,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     }
     let Some(query) = query(&project, args)? else {
         if std::io::stdin().is_terminal() {
-            return shell::interact(
+            return sql_prompt::interact(
                 workbench,
                 args.format,
                 &global.cache_dir()?.join("sql_history"),
@@ -76,7 +76,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         let mut script = Vec::new();
         std::io::stdin().read_to_end(&mut script)?;
         let script = crate::engine::text::decode_strictly("standard input", &script)?;
-        return shell::run_script(workbench, args.format, &script);
+        return sql_prompt::run_script(workbench, args.format, &script);
     };
     match workbench.run(&query) {
         // An empty store, not the query, is then the likelier mistake.

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use base64::Engine;
@@ -23,6 +24,7 @@ use crate::engine::sql::dictionary::Dictionary;
 use crate::engine::sql::{Session, template};
 use crate::engine::store::Snapshot;
 use crate::engine::table::{Row, Table, text_of};
+use crate::grade::attempts;
 use crate::model::instance as columns;
 
 const STYLE: &str = include_str!("templates/report.css");
@@ -44,24 +46,40 @@ const LISTED: [&str; 10] = [
     "gap_days",
 ];
 /// Each query of `queries/page` that gives rows to a chain, and the tables that it needs.
-const PARTS: [(&str, &[&str]); 4] = [
+const PARTS: [(&str, &[&str]); 5] = [
     ("tests", &[]),
     ("states", &["state_runs", "test_outcomes"]),
     ("rationales", &["judged"]),
     ("scores", &["results"]),
+    ("attempts", &["results", "result_tests", "predictions"]),
 ];
 /// Chains that are compressed together.
 const PACK: usize = 16;
 /// Characters of a patch that are shown.
 const LONGEST_TEXT: usize = 60_000;
+/// Characters of an attempt's patch, of its failures' messages, and of each of its logs.
+const LONGEST_ATTEMPT: u64 = 12_000;
+/// The same for all attempts together, so that more runs make each shorter and the page no larger.
+const ALL_ATTEMPTS: u64 = 6_000_000;
+/// Failed tests that an attempt lists.
+const MOST_FAILURES: usize = 10;
 
-pub fn page(project: &Project, snapshot: &Snapshot, release: Option<&str>) -> Result<String> {
+pub fn page(
+    project: &Project,
+    snapshot: &Snapshot,
+    store: &Path,
+    release: Option<&str>,
+) -> Result<String> {
     let mut session = Session::over(snapshot)?;
     if !snapshot.has("instances") {
         session.add_table("instances", &Table::empty(columns::fields()))?;
     }
     let stages: Vec<&str> = STAGES.into_iter().filter(|stage| snapshot.has(stage)).collect();
+    let results = snapshot.tables.get("results").map_or(0, |results| results.rows);
+    let longest_attempt = LONGEST_ATTEMPT.min(ALL_ATTEMPTS / results.max(1));
     let variables = json!({
+        "longest_attempt": longest_attempt,
+        "most_failures": MOST_FAILURES,
         "tables": snapshot.tables.keys().collect::<Vec<_>>(),
         "stages": stages,
         "split": "exported",
@@ -84,6 +102,9 @@ pub fn page(project: &Project, snapshot: &Snapshot, release: Option<&str>) -> Re
         {
             let id = text_of(&row, "instance_id").to_owned();
             row.shift_remove("instance_id");
+            if part == "attempts" {
+                row.insert("logs".to_owned(), json!(attempts::logs(&row, store, longest_attempt)));
+            }
             by_chain.entry(id).or_default().push(row);
         }
         for chain in &mut chains {
@@ -118,6 +139,7 @@ pub fn page(project: &Project, snapshot: &Snapshot, release: Option<&str>) -> Re
         "columns": LISTED,
         "chains": index,
         "pack": PACK,
+        "longest_attempt": longest_attempt,
         "longest_text": LONGEST_TEXT,
     });
     let packs: Vec<String> = chains.par_chunks(PACK).map(pack).collect::<Result<_>>()?;

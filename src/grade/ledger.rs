@@ -54,6 +54,17 @@ pub fn find(snapshot: &Snapshot, name: &str) -> Result<Option<Row>> {
     Ok(snapshot.rows("runs")?.into_iter().find(|row| text_of(row, "run") == name))
 }
 
+/// The settings of the run `name`, which must be there.
+pub fn require(snapshot: &Snapshot, name: &str) -> Result<Row> {
+    let runs: Vec<Row> = snapshot.rows("runs")?;
+    let hint = || match runs.is_empty() {
+        true => "`foresight eval` makes one".to_owned(),
+        false => suggest(name, runs.iter().map(|run| text_of(run, "run"))),
+    };
+    let run = runs.iter().find(|run| text_of(run, "run") == name).cloned();
+    run.ok_or_else(|| usage(format!("there is no run `{name}`"), hint()))
+}
+
 /// The names of the settings in which a run differs from an `earlier` one.
 pub fn changed_settings(earlier: &Row, settings: &Value) -> Vec<String> {
     let changed = earlier.iter().filter(|(name, value)| settings[name] != **value);
@@ -106,9 +117,7 @@ pub fn record(transaction: &mut Transaction, settings: &[Value], only: &[String]
 pub fn delete(transaction: &mut Transaction, names: &[String]) -> Result<()> {
     let runs: Vec<Row> = transaction.snapshot().rows("runs")?;
     let known = Vec::from_iter(runs.iter().map(|run| text_of(run, "run")));
-    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        return Err(usage(format!("there is no run `{name}`"), suggest(name, known)));
-    }
+    names.iter().try_for_each(|name| require(transaction.snapshot(), name).map(drop))?;
     let session = Session::over(transaction.snapshot())?;
     for (table, _) in TABLES {
         let query = format!("SELECT * FROM {table} WHERE {}", not_among("run", names));

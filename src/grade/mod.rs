@@ -5,6 +5,7 @@
 //! name. The self-check and the demo are runs whose patches are known answers.
 
 pub mod agent;
+pub mod attempts;
 pub mod checkout;
 pub mod demo;
 pub mod ledger;
@@ -14,6 +15,7 @@ pub mod predictions;
 mod run;
 pub mod scores;
 pub mod selfcheck;
+pub mod shell;
 pub mod split;
 pub mod swebench;
 pub mod task;

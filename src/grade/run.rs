@@ -96,6 +96,16 @@ pub struct Run {
 }
 
 impl Run {
+    /// One that is only looked at, and never filed.
+    pub(super) fn unnamed(
+        mode: Mode,
+        start: Start,
+        source: Source,
+        instances: Vec<String>,
+    ) -> Self {
+        Self { name: String::new(), model: String::new(), mode, start, source, instances }
+    }
+
     /// A run of known answers, whose model is named after them.
     pub(super) fn known(name: &str, start: Start, source: Source, instances: Vec<String>) -> Self {
         let mode = if start == Start::Pr1Base { Mode::Anticipate } else { Mode::Direct };
@@ -162,16 +172,8 @@ impl Grader {
         &self.pipeline.project
     }
 
-    /// The rows that `eval_tasks` would have if an agent were run on `instances`.
-    pub fn tasks(
-        &self,
-        snapshot: &Snapshot,
-        instances: Vec<String>,
-        mode: Mode,
-        start: Start,
-    ) -> Result<Table> {
-        let source = Source::Agent { attempts: 1 };
-        let run = Run { name: String::new(), model: String::new(), mode, start, source, instances };
+    /// The rows that `eval_tasks` would have for `run`.
+    pub fn tasks(&self, snapshot: &Snapshot, run: Run) -> Result<Table> {
         let mut session = Session::over(snapshot)?;
         session.add_table("eval_requests", &requests(&[run], None)?)?;
         session.query(&template::load(self.project(), "queries/eval/tasks.sql", &json!({}))?)

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::files::{folder_within, last_lines, scratch};
 use super::supervise::{self, Limited, MAX_FILE_BYTES, MAX_PROCESSES};
-use super::{Command, Engine, Exit, HOME, Listener, Mount, PATH, TREE};
+use super::{Command, Engine, Exit, HOME, Listener, Mount, PATH, TREE, attach};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 
@@ -37,6 +37,17 @@ pub struct Container {
     user: (u32, u32),
     has_cgroups: bool,
     context: Context,
+}
+
+/// Where a command's output goes.
+#[derive(Clone, Copy, PartialEq)]
+enum Streams {
+    Log,
+    /// Standard output to a listener, and the rest to the log.
+    Report,
+    /// To the user's files or pipes.
+    Inherited,
+    Terminal,
 }
 
 /// A path of the host, and whether it can be written, by the path inside.
@@ -103,25 +114,8 @@ impl Container {
         listener: Option<&mut dyn Listener>,
     ) -> Result<Exit> {
         let own = scratch(&self.context)?;
-        let mut binds = binds(command, tree_at, own.path())?;
-        for (guest, text) in self.files(command, tree_at, listener.is_some())? {
-            let host = own.path().join(crate::git::paths::file_name(guest));
-            fs::write(&host, text)?;
-            binds.insert(guest.into(), (host, false));
-        }
-
-        let mut process = self.engine.command()?;
-        let mut remover = None;
-        if self.engine == Engine::Apptainer {
-            apptainer_options(&mut process, own.path());
-            process.args(mount_options(&binds)).args([&self.image, "/usr/bin/env"]);
-        } else {
-            let name = format!("foresight-{:016x}", fastrand::u64(..));
-            remover = Some(Remover::start(self.engine, &name)?);
-            self.oci_options(&mut process, command, &name);
-            process.args(mount_options(&binds)).args(["--entrypoint", "/usr/bin/env", &self.image]);
-        }
-        process.args(["-i", &format!("PATH={PATH}"), "/bin/sh", START]);
+        let streams = if listener.is_some() { Streams::Report } else { Streams::Log };
+        let (process, mut remover) = self.process(tree_at, command, streams, own.path())?;
 
         // The engine's own words must not use up the command's room.
         let mut supervised = command.clone();
@@ -142,24 +136,72 @@ impl Container {
         Ok(exit)
     }
 
+    /// See [`Sandbox::attach`](super::Sandbox::attach).
+    pub fn attach(&self, command: &Command) -> Result<i32> {
+        let (own, mut command) = (scratch(&self.context)?, command.clone());
+        let streams = if attach::is_interactive() { Streams::Terminal } else { Streams::Inherited };
+        // The other engines give a container a terminal of its own.
+        let needs_relay = streams == Streams::Terminal && self.engine == Engine::Apptainer;
+        if needs_relay {
+            command.args.splice(..0, attach::TAKE_TERMINAL.map(String::from));
+        }
+        let (process, _remover) = self.process(TREE, &command, streams, own.path())?;
+        if needs_relay { attach::relayed(process) } else { attach::directly(process) }
+    }
+
+    /// The engine's command. `own` is an empty folder that must outlive it.
+    fn process(
+        &self,
+        tree_at: &str,
+        command: &Command,
+        streams: Streams,
+        own: &Path,
+    ) -> Result<(process::Command, Option<Remover>)> {
+        let mut binds = binds(command, tree_at, own)?;
+        for (guest, text) in self.files(command, tree_at, streams)? {
+            let host = own.join(crate::git::paths::file_name(guest));
+            fs::write(&host, text)?;
+            binds.insert(guest.into(), (host, false));
+        }
+
+        let mut process = self.engine.command()?;
+        let mut remover = None;
+        if self.engine == Engine::Apptainer {
+            apptainer_options(&mut process, own);
+            process.args(mount_options(&binds)).args([&self.image, "/usr/bin/env"]);
+        } else {
+            let name = format!("foresight-{:016x}", fastrand::u64(..));
+            remover = Some(Remover::start(self.engine, &name)?);
+            self.oci_options(&mut process, command, &name);
+            process.args((streams == Streams::Terminal).then_some("--tty"));
+            process.args(mount_options(&binds)).args(["--entrypoint", "/usr/bin/env", &self.image]);
+        }
+        process.args(["-i", &format!("PATH={PATH}"), "/bin/sh", START]);
+        Ok((process, remover))
+    }
+
     /// The files that the container gets besides the command's mounts.
     fn files(
         &self,
         command: &Command,
         tree_at: &str,
-        reports: bool,
+        streams: Streams,
     ) -> Result<Vec<(&'static str, String)>> {
         let variables: Vec<String> =
             command.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let words = shlex::try_join(variables.iter().chain(&command.args).map(String::as_str))?;
         let (kilobytes, blocks) = (command.limits.memory_bytes >> 10, MAX_FILE_BYTES / 512);
-        // An engine keeps no order between two streams, so the log is only ever one.
-        let merge = if reports { "" } else { "exec 2>&1" };
+        let before = match streams {
+            // An engine keeps no order between two streams, so the log is only ever one.
+            Streams::Log => format!("exec 2>&1\nprintf '{STARTED}' >&2"),
+            Streams::Report => format!("printf '{STARTED}' >&2"),
+            Streams::Inherited | Streams::Terminal => String::new(),
+        };
         // The shell stays, since the first process of a container ignores signals and must reap.
         let start = format!(
             "mkdir -p {HOME} && cd {tree_at} || exit\n\
              {{ ulimit -c 0; ulimit -d {kilobytes}; ulimit -f {blocks}; }} 2>/dev/null\n\
-             {merge}\nprintf '{STARTED}' >&2\nenv -i -- {words}\nexit $?\n"
+             {before}\nenv -i -- {words}\nexit $?\n"
         );
         let (uid, gid) = self.user;
         Ok(vec![

@@ -1,5 +1,6 @@
 //! Where untrusted commands run. A [`Command`] says what it may reach; a [`Sandbox`] enforces it.
 
+mod attach;
 pub mod bridge;
 mod bubblewrap;
 pub mod cache;
@@ -262,13 +263,36 @@ impl Sandbox {
         self.start(command, log, Some(listener))
     }
 
+    /// Runs `command` on the user's own input and output, with no network and no limit on its time.
+    /// Gives its exit status.
+    pub fn attach(&self, command: &Command) -> Result<i32> {
+        match &self.place {
+            Place::Bubblewrap(bubblewrap) => {
+                let (mut command, is_interactive) = (command.clone(), attach::is_interactive());
+                if is_interactive {
+                    command.args.splice(..0, attach::TAKE_TERMINAL.map(String::from));
+                }
+                let mut process = bubblewrap.wrap(&command, &self.private)?;
+                supervise::restrict(&mut process, command.limits, Limited::Here);
+                if is_interactive { attach::relayed(process) } else { attach::directly(process) }
+            }
+            Place::Container(container) => container.attach(command),
+            Place::Unconfined => {
+                let home = tempfile::tempdir()?;
+                let mut process = unconfined(command, home.path())?;
+                supervise::restrict(&mut process, command.limits, Limited::Here);
+                attach::directly(process)
+            }
+        }
+    }
+
     fn start(
         &self,
         command: &Command,
         log: &mut dyn Write,
         listener: Option<&mut dyn Listener>,
     ) -> Result<Exit> {
-        let (program, args) = command.args.split_first().context("an empty command")?;
+        ensure!(!command.args.is_empty(), "an empty command");
         if let Some(reach) = command.reach.as_ref().filter(|_| self.is_confined()) {
             let mut bridged = Command { reach: None, ..command.clone() };
             let has_our_libraries = matches!(self.place, Place::Bubblewrap(_));
@@ -282,14 +306,20 @@ impl Sandbox {
             }
             Place::Container(container) => container.run(command, log, listener),
             Place::Unconfined => {
-                let temporary = tempfile::tempdir()?;
-                let mut process = std::process::Command::new(program);
-                process.args(args).current_dir(&command.tree).env_clear().envs(&command.env);
-                process.env("HOME", temporary.path()).env("TMPDIR", temporary.path());
+                let home = tempfile::tempdir()?;
+                let process = unconfined(command, home.path())?;
                 supervise::run(process, Limited::Here, command, log, listener)
             }
         }
     }
+}
+
+fn unconfined(command: &Command, home: &Path) -> Result<std::process::Command> {
+    let (program, args) = command.args.split_first().context("an empty command")?;
+    let mut process = std::process::Command::new(program);
+    process.args(args).current_dir(&command.tree).env_clear().envs(&command.env);
+    process.env("HOME", home).env("TMPDIR", home);
+    Ok(process)
 }
 
 /// The operating system and architecture that tests run on.

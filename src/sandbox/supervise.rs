@@ -132,7 +132,7 @@ impl Drop for Group {
     }
 }
 
-fn restrict(process: &mut process::Command, limits: Limits, limited: Limited) {
+pub fn restrict(process: &mut process::Command, limits: Limits, limited: Limited) {
     let caps = [
         // Not the address space, of which runtimes reserve far more than they use.
         (Resource::RLIMIT_DATA, limits.memory_bytes),

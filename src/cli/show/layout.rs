@@ -52,3 +52,11 @@ pub fn passage(heading: &str, body: &str, most: usize) -> String {
         false => format!("\n{heading}\n{}", lines.chain(rest).collect::<String>()),
     }
 }
+
+/// The last `most` lines of a text, which may itself have lost its start.
+pub fn ending(heading: &str, body: &str, most: usize, is_cut: bool) -> String {
+    let skipped = body.lines().count().saturating_sub(most);
+    let note = (is_cut || skipped > 0).then_some("(its start is shown with --all)");
+    let lines = Vec::from_iter(note.into_iter().chain(body.lines().skip(skipped)));
+    passage(heading, &lines.join("\n"), usize::MAX)
+}

@@ -1,5 +1,6 @@
 //! `foresight show`
 
+mod attempts;
 mod jobs;
 mod layout;
 mod outcomes;
@@ -29,17 +30,30 @@ const LONGEST_PASSAGE: usize = 80;
 pub struct Args {
     /// The chain, such as tidbits__1-8
     instance_id: String,
-    /// List every test, and print long statements and patches whole
+    /// List every test, and print long statements, patches and logs whole
     #[arg(long)]
     all: bool,
     /// Print the logs of this state, or of `pr1_environment` or `pr2_environment`, and nothing else
     #[arg(long, value_name = "STATE")]
     log: Option<String>,
+    /// Print what this run did on the chain: its patch, the failed tests, their output and the agent's log
+    #[arg(long, value_name = "NAME", conflicts_with = "log")]
+    run: Option<String>,
+    /// Only this one of the run's attempts
+    #[arg(long, value_name = "N", requires = "run")]
+    attempt: Option<u16>,
 }
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let store = global.store()?;
     let snapshot = store.latest_with_tables()?;
+    let print = |text: &str| Ok(std::io::stdout().write_all(printable(text).as_bytes())?);
+    // A result outlives its chain, so the chain is not looked for.
+    if let Some(run) = &args.run {
+        let found = crate::grade::attempts::of(&snapshot, run, &args.instance_id, args.attempt)?;
+        let described = found.into_iter().map(|one| attempts::describe(one, store.dir(), args.all));
+        return print(described.collect::<String>().trim_start());
+    }
     let chain = Chain::open(&global.project()?, &snapshot, &args.instance_id)?;
     let identity = chain.identity()?;
     let text = match &args.log {
@@ -58,7 +72,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         ]
         .concat(),
     };
-    Ok(std::io::stdout().write_all(printable(&text).as_bytes())?)
+    print(&text)
 }
 
 /// How far the chain `id` got, and why no further.

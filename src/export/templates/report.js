@@ -134,7 +134,10 @@ function showChart() {
 
 function showLeaderboard() {
   byId("leaderboard").hidden = !data.leaderboard.length;
-  const scores = { anticipated: score("anticipated"), resolved: score("resolved"), X: score("x"), Y: score("y"), gap: score("gap") };
+  const scores = {
+    anticipated: score("anticipated"), resolved: score("resolved"), X: score("x"), Y: score("y"), gap: score("gap"),
+    "Y of doing nothing": score("do_nothing_y"), "Y when resolved": score("y_resolved"),
+  };
   const columns = { run: "run", model: "model", mode: "mode", benchmark: "benchmark", instances: "instances", faults: "faults", ...scores };
   byId("leaderboard").append(table(data.leaderboard, columns, Object.keys(scores)));
 }
@@ -244,12 +247,34 @@ async function unpack(position) {
   return (await new Response(stream).json())[position % data.pack];
 }
 
-function diff(title, text, isOpen) {
+function diff(title, text, isOpen, longest = data.longest_text) {
   if (!text) return null;
   const kind = (line) => /^(diff |index |--- (a|\/)|\+\+\+ (b|\/)|@@)/.test(line) ? "header" : { "+": "added", "-": "removed" }[line[0]] ?? "";
   const lines = text.replace(/\n$/, "").split("\n").map((line) => html("span", { class: kind(line) }, `${line}\n`));
-  const cut = [...text].length > data.longest_text ? note("Cut short here; the store has the rest.") : null;
+  const cut = [...text].length > longest ? note("Cut short here; the store has the rest.") : null;
   return html("details", isOpen ? { open: "" } : {}, html("summary", {}, title), html("pre", {}, lines), cut);
+}
+
+function attempt(chain, one) {
+  const failures = one.failures ?? [];
+  const scores = [["X", one.x], ["Y", one.y]].filter(([, value]) => isKnown(value)).map(([name, value]) => `${name} ${value.toFixed(1)}`);
+  const about = [one.status, ...scores, one.failed ? `${one.failed} failed` : null].filter(isKnown).join(" · ");
+  const log = ({ title, path, text, is_cut }) => html("details", {}, html("summary", {}, title),
+    isKnown(text) ? [is_cut ? note(`Only the end of ${path}.`) : null, html("pre", {}, text)] : note(`The store no longer has ${path}.`));
+  const run = /^[\w.+@:=,-]+$/.test(one.run) ? one.run : `'${one.run}'`;
+  return html("details", { class: "attempt" },
+    html("summary", {}, `${one.run}, attempt ${one.attempt} `, faint(about)),
+    one.detail ? prose(one.detail) : null,
+    failures.length ? table(failures, {
+      "failed test": (test) => html("span", { class: "test" }, test.test_id),
+      set: "test_set",
+      outcome: (test) => [html("span", { class: "unpassed" }, test.outcome), test.in_doubt ? faint(" flaky") : null],
+      message: (test) => html("span", { class: "test message" }, test.message),
+    }) : null,
+    one.failed > failures.length ? note(`and ${one.failed - failures.length} more tests`) : null,
+    diff("Its patch", one.patch, true, data.longest_attempt),
+    one.logs.map(log),
+    note(`All of it: foresight show ${chain.instance_id} --run ${run} --attempt ${one.attempt} --all`));
 }
 
 function matrix(chain, change, title) {
@@ -309,6 +334,7 @@ async function showChain(listed) {
     chain.removed_tests?.length ? [html("h3", {}, chain.fair ? "Removed tests" : "Unfair tests"), wholeTable(chain.removed_tests)] : null,
     curation.tests, curation.corrections,
     chain.scores.length ? [html("h3", {}, "Scores"), wholeTable(chain.scores)] : null,
+    chain.attempts.map((one) => attempt(chain, one)),
     html("h3", {}, "Verdicts"), verdicts(chain),
     diff("PR1's patch", chain.patch, true), diff("PR1's test patch", chain.test_patch, false),
     diff("PR2's patch", chain.anticipation_patch, true), diff("PR2's test patch", chain.anticipation_test_patch, false),

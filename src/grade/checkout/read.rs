@@ -12,7 +12,7 @@ use crate::engine::pipeline::operator::Context;
 use crate::engine::store::Snapshot;
 use crate::grade::agent::Workspace;
 use crate::grade::predictions::Patches;
-use crate::grade::{Grader, Mode, Start, Task};
+use crate::grade::{Grader, Mode, Run, Source, Start, Task};
 use crate::model::report::name;
 use crate::sandbox::files::scratch;
 
@@ -103,7 +103,8 @@ impl Edited {
         snapshot: &Snapshot,
         instances: Vec<String>,
     ) -> Result<(Vec<String>, Vec<Patches>)> {
-        let tasks: Vec<Task> = grader.tasks(snapshot, instances, self.mode, self.start)?.rows()?;
+        let run = Run::unnamed(self.mode, self.start, Source::Agent { attempts: 1 }, instances);
+        let tasks: Vec<Task> = grader.tasks(snapshot, run)?.rows()?;
         let tasks = BTreeMap::from_iter(tasks.iter().map(|task| (&task.instance_id, task)));
         let (ids, mut refusals) = (aliases(snapshot)?, Vec::new());
         let (mut taken, mut accepted) = (BTreeMap::new(), Vec::new());

@@ -12,7 +12,7 @@ use crate::engine::error::{problem, usage};
 use crate::engine::store::{Snapshot, files};
 use crate::git::paths::file_name;
 use crate::grade::agent::Workspace;
-use crate::grade::{Grader, Mode, Start, Task};
+use crate::grade::{Grader, Mode, Run, Source, Start, Task};
 use crate::model::report::name;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -47,7 +47,8 @@ pub fn write(
     let (ids, mut outcomes) = (aliases(snapshot)?, Vec::new());
     let alias_of: BTreeMap<&String, &String> = ids.iter().map(|(alias, id)| (id, alias)).collect();
     let mut sharing: BTreeMap<String, Vec<Task>> = BTreeMap::new();
-    for task in grader.tasks(snapshot, instances, mode, start)?.rows::<Task>()? {
+    let run = Run::unnamed(mode, start, Source::Agent { attempts: 1 }, instances);
+    for task in grader.tasks(snapshot, run)?.rows::<Task>()? {
         match task.require_ready() {
             Ok(()) => sharing.entry(fingerprint(&task, mode, start)).or_default().push(task),
             Err(error) if is_single => return Err(error),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod checkout;
+mod failures;
 mod mini_swe_agent;
 mod patches;
 mod runs;

@@ -18,17 +18,34 @@ fn text<'a>(seen: &'a Value, part: &str) -> &'a str {
 #[test]
 fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
     let workspace = Workspace::with_demo();
+    let agent = "seq 200000; echo '<img src=x> was said'; echo '<img src=y>' > note.txt";
+    workspace.ok(["eval", "--run=idle", "--only=tidbits__2-9", "--agent", agent]);
     let seen = browse(&workspace, "2-9 PROVEN");
+    let attempt = text(&seen, "chain").split_once("idle, attempt 1").unwrap().1;
+    assert_contains(
+        attempt,
+        &[
+            "test_drops_punctuation\tFAIL_TO_PASS\tfailed\tAssertionError",
+            "+<img src=y>",
+            "def test_drops_punctuation",
+            "Only the end of logs/agents/",
+            "200000\n<img src=x> was said",
+        ],
+    );
+    assert!(seen["images"] == 0 && !attempt.contains("\n190000\n"));
     assert_contains(text(&seen, "header"), &["synthetic history"]);
     assert_contains(
         text(&seen, "funnel"),
         &["executable", "11 of 12 kept", "pr2_not_fail_to_pass 1"],
     );
-    assert_contains(text(&seen, "leaderboard"), &["demo-gold", "100.0 ["]);
+    assert_contains(
+        text(&seen, "leaderboard"),
+        &["demo-gold", "100.0\n[", "Y of doing nothing", "Y when resolved"],
+    );
     assert_contains(text(&seen, "strata"), &["attainability\tproven\t6\t5"]);
     assert_eq!(
         (&seen["points"], &seen["listed"], &seen["found"]),
-        (&json!(3), &json!(12), &json!(["tidbits__2-9"]))
+        (&json!(4), &json!(12), &json!(["tidbits__2-9"]))
     );
 
     let chain =
