@@ -2,8 +2,10 @@
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::ledger;
@@ -14,6 +16,11 @@ use crate::engine::store::Snapshot;
 use crate::engine::table::Row;
 use crate::engine::text::normalise;
 use crate::sandbox::files::open_within;
+
+/// pytest's own frames are nine tenths of a traceback, and would crowd out the rest.
+static RUNNER_FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m)^  File "[^"\n]*/(_pytest|pluggy)/.*\n(    .*\n)*"#).expect("a valid pattern")
+});
 
 /// The rows of `queries/page/attempts.sql`, uncut; an error if there are none.
 pub fn of(snapshot: &Snapshot, run: &str, id: &str, attempt: Option<u16>) -> Result<Vec<Row>> {
@@ -73,8 +80,11 @@ pub fn logs(attempt: &Row, store: &Path, most_bytes: u64) -> Vec<Log> {
 
 fn read_end(store: &Path, path: &str, most_bytes: u64) -> Option<(String, bool)> {
     let (mut file, mut bytes) = (open_within(store, path)?, Vec::new());
-    let start = file.metadata().ok()?.len().saturating_sub(most_bytes);
+    let start = file.metadata().ok()?.len().saturating_sub(most_bytes.saturating_mul(10));
     file.seek(SeekFrom::Start(start)).ok()?;
-    file.take(most_bytes).read_to_end(&mut bytes).ok()?;
-    Some((normalise(&String::from_utf8_lossy(&bytes)), start > 0))
+    file.read_to_end(&mut bytes).ok()?;
+    let text = normalise(&String::from_utf8_lossy(&bytes));
+    let text = RUNNER_FRAME.replace_all(&text, "");
+    let excess = text.len().saturating_sub(most_bytes.try_into().unwrap_or(usize::MAX));
+    Some((text[text.floor_char_boundary(excess)..].to_owned(), start > 0 || excess > 0))
 }

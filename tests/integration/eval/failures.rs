@@ -23,11 +23,11 @@ fn a_past_run_s_failure_is_shown_and_can_be_repeated_in_its_sandbox() {
             &format!("+    {GOLD}"),
             "test_keeps_digits  failed (ANTICIPATION_FAIL_TO_PASS)\n      AssertionError",
             "Output of PR2's tests",
-            "def test_keeps_digits",
+            "line 13, in test_keeps_digits",
             "thinking about attempt 2",
         ],
     );
-    assert!(!second.contains("Output of PR1's tests"));
+    assert!(!second.contains("Output of PR1's tests") && !second.contains("/pluggy/"));
     for (flags, said) in [
         (&["--run=pats"][..], "did you mean `past`"),
         (&["--run=later"], "has no result for tidbits__2-9"),

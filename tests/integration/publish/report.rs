@@ -27,7 +27,7 @@ fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
         &[
             "test_drops_punctuation\tFAIL_TO_PASS\tfailed\tAssertionError",
             "+<img src=y>",
-            "def test_drops_punctuation",
+            ", in test_drops_punctuation",
             "Only the end of logs/agents/",
             "200000\n<img src=x> was said",
         ],
