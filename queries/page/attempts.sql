@@ -26,7 +26,7 @@ SELECT
   {% if is_cut -%}
   left(detail, 500) AS detail, left(patch, {{ longest_attempt }} + 1) AS patch
   {% else -%}
-  detail, patch, model, mode, start, instance_hash, cost_usd, agent_seconds, exit_code
+  detail, patch, model, mode, start, instance_hash, recalled_names, cost_usd, agent_seconds, exit_code
   {% endif -%}
 FROM (SELECT * FROM {{ stored.results() }} WHERE {{ chosen }}) AS r
 LEFT JOIN (SELECT * FROM predictions WHERE {{ chosen }}) AS p

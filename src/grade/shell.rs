@@ -75,7 +75,12 @@ impl Shell {
             let states = template::load(grader.project(), "queries/eval/states.sql", &json!({}))?;
             let states: Vec<Row> = session.rows(&states)?;
             let Some(state) = states.into_iter().find(|state| state["state"] == name(tests)) else {
-                bail!(usage("direct mode is graded on PR2's tests alone", "use --tests held-out"));
+                bail!(match tests {
+                    Tests::Own =>
+                        usage("direct mode runs only PR2's tests", "use --tests held-out"),
+                    Tests::HeldOut =>
+                        usage(format!("{id} has no held-out tests"), "use --tests own"),
+                });
             };
             row.extend(state);
         }

@@ -10,7 +10,7 @@ use super::outcomes::MATRIX_ROWS;
 use crate::engine::table::Row;
 use crate::grade::attempts::{Log, logs};
 
-const FIELDS: [&str; 11] = [
+const FIELDS: [&str; 12] = [
     "model",
     "mode",
     "start",
@@ -18,6 +18,7 @@ const FIELDS: [&str; 11] = [
     "x",
     "y",
     "resolved",
+    "recalled_names",
     "exit_code",
     "agent_seconds",
     "cost_usd",

@@ -1,7 +1,9 @@
 //! `show --run` and `shell`: why an attempt failed.
 
+use std::process::Command;
+
 use super::{GOLD, SLUGS};
-use crate::support::{Workspace, assert_contains, binary, project_root, succeed};
+use crate::support::{Workspace, assert_contains, project_root, succeed};
 
 #[test]
 fn a_past_run_s_failure_is_shown_and_can_be_repeated_in_its_sandbox() {
@@ -58,8 +60,21 @@ print(slugify('A, b'), [name for _, name in socket.if_nameindex() if name.starts
     let printed = workspace.ok(["shell", SLUGS, "--", "python", "-c", script]).stdout;
     assert_eq!(printed, "a,-b ['lo']\n");
 
-    let mut typist = workspace.program("python3");
-    typist.arg(project_root().join("tests/clients/type_in_shell.py")).arg(binary());
-    let shown = succeed(typist.args(["shell", SLUGS])).stdout;
+    assert_has_job_control(workspace.command().args(["shell", SLUGS]));
+}
+
+/// Starts `shell` on a terminal, and types in it.
+pub fn assert_has_job_control(shell: &Command) {
+    let mut typist = Command::new("python3");
+    typist.arg(project_root().join("tests/clients/type_in_shell.py"));
+    typist.arg(shell.get_program()).args(shell.get_args());
+    typist.current_dir(shell.get_current_dir().unwrap());
+    for (name, value) in shell.get_envs() {
+        match value {
+            Some(value) => typist.env(name, value),
+            None => typist.env_remove(name),
+        };
+    }
+    let shown = succeed(&mut typist).stdout;
     assert_contains(&shown, &["sandbox:/testbed$", "interrupted=130", "status=7 echoes=True"]);
 }

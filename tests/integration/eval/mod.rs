@@ -12,6 +12,7 @@ mod trials;
 
 use serde_json::{Value, json};
 
+pub use self::failures::assert_has_job_control;
 use crate::support::Workspace;
 
 /// The demo's regression. Its base passes the held-out test, its gold patch the task's own test,

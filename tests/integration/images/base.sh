@@ -10,7 +10,7 @@ for folder in bin lib lib64; do ln -s "usr/$folder" "$root/$folder"; done
 echo 'root:x:0:0::/root:/bin/sh' >"$root/etc/passwd"
 echo 'root:x:0:' >"$root/etc/group"
 
-for name in sh bash env awk cat cp dd dirname flock git grep id ls mkdir mktemp rm setsid sleep touch true xargs; do
+for name in sh bash env awk cat cp dd dirname flock git grep id ls mkdir mktemp rm setsid sleep stty touch true xargs; do
   cp -L "$(PATH=/usr/bin:/bin type -P "$name")" "$root/usr/bin/"
 done
 # What interpreters take from the system.

@@ -61,6 +61,16 @@ fn images_are_built_pushed_and_graded_in_as_the_local_sandbox_grades() {
     }
 }
 
+#[test]
+fn a_shell_in_a_container_has_job_control() {
+    let (site, workspace) = (Site::new(), Workspace::with_demo());
+    let shell = format!("shell {SLUGS} --engine podman");
+    let printed =
+        succeed(&mut site.foresight(&workspace, &format!("{shell} -- git log --format=%s")));
+    assert_eq!(printed.stdout, "Base\n");
+    crate::eval::assert_has_job_control(&site.foresight(&workspace, &shell));
+}
+
 fn tier_3_has_only_the_base_and_tier_2_the_history(site: &Site, built: &Workspace, row: &Value) {
     let git = |image, script| site.shell(text(row, image), built.path("out"), script);
     let objects = "git cat-file --batch-all-objects --batch-check='%(objectname)'";
