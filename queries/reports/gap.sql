@@ -13,12 +13,12 @@
   ["time_between", "CASE WHEN gap_days < 7 THEN '(1) under a week' WHEN gap_days < 30 THEN '(2) under a month'
      WHEN gap_days < 365 THEN '(3) under a year' WHEN gap_days >= 365 THEN '(4) a year or more' END"],
   ["attainability", "attainability"],
-  ["created", "CAST(date_part('year', created_at) AS BIGINT)"],
+  ["created", "CAST(date_part('year', i.created_at) AS BIGINT)"],
 ] -%}
 {# `cutoff` is the day on which a model's training data ends. A change is public once it is opened. -#}
-{% set sides %}CASE WHEN coalesce(pr2_opened_at, pr2_created_at) < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
-  WHEN coalesce(pr1_opened_at, created_at) >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
-  WHEN created_at IS NOT NULL AND pr2_created_at IS NOT NULL THEN 'only PR2 after' END{% endset -%}
+{% set sides %}CASE WHEN coalesce(pr2_opened_at, i.pr2_created_at) < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
+  WHEN coalesce(pr1_opened_at, i.created_at) >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
+  WHEN i.created_at IS NOT NULL AND i.pr2_created_at IS NOT NULL THEN 'only PR2 after' END{% endset -%}
 {% set strata = strata + [["cutoff", sides]] if cutoff | default("") else strata -%}
 {% set wanted = by | default("") -%}
 {# Any other `by` is a column of `instances`. -#}
