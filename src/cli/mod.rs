@@ -2,6 +2,7 @@
 
 mod audit;
 mod bridge;
+mod checkout;
 mod diff;
 mod doctor;
 mod eval;
@@ -22,6 +23,7 @@ mod settings;
 mod shell;
 mod show;
 mod sql;
+mod sql_prompt;
 mod store;
 mod task;
 mod terminal;
@@ -99,7 +101,7 @@ pub struct Global {
 }
 
 /// The flag of every command that can read a release.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Frozen {
     /// Read this release, and not the store's present instances
     #[arg(long, value_name = "NAME")]
@@ -187,15 +189,19 @@ enum Command {
     Test(test::Args),
     /// Query the store's tables
     Sql(sql::Args),
-    /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped
+    /// Explain one chain: its evidence, verdicts, test outcomes and logs, and why it was dropped; or what a run did on it
     Show(show::Args),
     /// Say what came, went or changed between two releases or snapshots, and why
     Diff(diff::Args),
     /// Inspect and look after the store
     #[command(subcommand)]
     Store(store::Command),
-    /// Grade an agent, or a file of its patches, and print its scores
+    /// Write a task's statement and workspace, or those of a split, for any solver to edit
+    Checkout(checkout::Args),
+    /// Grade an agent, a file of its patches or edited checkouts, and print the scores
     Eval(Box<eval::Args>),
+    /// Open a shell in a task's sandbox, with a run's patch and the graded tests if asked
+    Shell(shell::Args),
     /// Print the scores of earlier runs
     Scores(scores::Args),
     /// Compare two runs, instance by instance
@@ -334,7 +340,9 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Show(args) => show::execute(&global, &args),
         Command::Diff(args) => diff::execute(&global, &args),
         Command::Store(command) => store::execute(&global, &command),
+        Command::Checkout(args) => checkout::execute(&global, &args),
         Command::Eval(args) => eval::execute(&global, &args),
+        Command::Shell(args) => shell::execute(&global, &args),
         Command::Scores(args) => scores::execute(&global, &args),
         Command::Compare(args) => scores::compare(&global, &args),
         Command::Audit(args) => audit::execute(&global, &args),
@@ -377,7 +385,22 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The status of the user's own command, which has said all there is to say.
+#[derive(Debug)]
+struct ExitStatus(u8);
+
+impl std::fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit status {}", self.0)
+    }
+}
+
+impl std::error::Error for ExitStatus {}
+
 fn report(error: &anyhow::Error) -> ExitCode {
+    if let Some(ExitStatus(status)) = error.downcast_ref() {
+        return ExitCode::from(*status);
+    }
     let io_error = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     if io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
