@@ -101,6 +101,70 @@ fn a_killed_writer_holds_the_bucket_against_others_and_loses_no_row() {
     assert!(!stderr.contains("to compute") && finished() == before, "{stderr}");
 }
 
+/// Stands before `endpoint` with S3's limits on one upload and on a copy, scaled down from 5 GB.
+fn with_size_limits(endpoint: String) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.server_addr());
+    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    std::thread::spawn(move || {
+        for mut request in server.incoming_requests() {
+            let mut body = Vec::new();
+            request.as_reader().read_to_end(&mut body).unwrap();
+            let is_copy = request.headers().iter().any(|h| h.field.equiv("x-amz-copy-source"));
+            if is_copy || body.len() > 9 << 20 {
+                let refusal = "<Error><Code>EntityTooLarge</Code></Error>";
+                request
+                    .respond(tiny_http::Response::from_string(refusal).with_status_code(400))
+                    .ok();
+                continue;
+            }
+            let method = request.method().as_str().parse().unwrap();
+            let onward = client.request(method, format!("{endpoint}{}", request.url())).body(body);
+            let onward = (request.headers().iter())
+                .fold(onward, |onward, h| onward.header(h.field.to_string(), h.value.as_str()));
+            let reply = onward.send().unwrap();
+            let header = |name| {
+                tiny_http::Header::from_bytes(name, reply.headers().get(name)?.as_bytes()).ok()
+            };
+            let mut headers =
+                Vec::from_iter(["etag", "last-modified"].into_iter().filter_map(header));
+            // Each connection takes a thread of a small pool, so none is kept open.
+            headers.push("connection: close".parse().unwrap());
+            let (status, bytes) = (reply.status().as_u16(), reply.bytes().unwrap());
+            let reply = tiny_http::Response::new(
+                status.into(),
+                headers,
+                &bytes[..],
+                Some(bytes.len()),
+                None,
+            );
+            request.respond(reply.with_chunked_threshold(usize::MAX)).ok();
+        }
+    });
+    url
+}
+
+#[test]
+fn a_file_too_large_for_one_request_goes_up_in_parts() {
+    let (minio, workspace) = (Minio::start(), quick_rows());
+    let limited = with_size_limits(minio.endpoint.clone());
+    let copy = |cache: &str| {
+        let mut copies = fs::read_dir(workspace.path(cache).join("stores")).unwrap();
+        copies.next().unwrap().unwrap().path()
+    };
+    let run =
+        |rows: &str| succeed(&mut against(&limited, &workspace, &["run", "--cache=here", rows]));
+    run("--set=params.rows=1");
+    assert!(minio.has("tables/total.parquet"));
+
+    let large = (0..=250).collect::<Vec<u8>>().repeat(72_000);
+    fs::create_dir_all(copy("here").join("logs")).unwrap();
+    fs::write(copy("here").join("logs/large"), &large).unwrap();
+    run("--set=params.rows=2");
+    succeed(&mut against(&minio.endpoint, &workspace, &["store", "verify", "--cache=there"]));
+    assert!(fs::read(copy("there").join("logs/large")).unwrap() == large);
+}
+
 #[test]
 fn a_server_that_ignores_conditions_is_refused() {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();

@@ -1,5 +1,7 @@
 //! A prefix of an S3 bucket, behind blocking calls.
 
+use std::fs::File;
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{
     ClientConfigKey, Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-    UpdateVersion,
+    UpdateVersion, WriteMultipart,
 };
 
 use crate::engine::block_on;
@@ -24,6 +26,18 @@ const CREDENTIALS: [&str; 5] = [
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_METADATA_ENDPOINT",
+];
+
+/// A larger file goes up in parts of this size, or in as many as S3 allows.
+const PART_BYTES: u64 = 8 << 20;
+const MOST_PARTS: u64 = 10_000;
+const PARTS_AT_ONCE: usize = 2;
+
+/// The client's own limit is 30 seconds for a whole request. With these a part has ten minutes to
+/// go up, and a download goes on for as long as bytes arrive. Each has a variable that overrides it.
+const TIMEOUTS: [(&str, ClientConfigKey, &str); 2] = [
+    ("AWS_TIMEOUT", ClientConfigKey::Timeout, "24h"),
+    ("AWS_READ_TIMEOUT", ClientConfigKey::ReadTimeout, "10m"),
 ];
 
 #[derive(Clone, Debug)]
@@ -66,6 +80,11 @@ impl Bucket {
             ..Default::default()
         };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        for (variable, key, value) in TIMEOUTS {
+            if std::env::var_os(variable).is_none() {
+                builder = builder.with_config(AmazonS3ConfigKey::Client(key), value);
+            }
+        }
         if endpoint().starts_with("http://") {
             builder = builder.with_allow_http(true);
         }
@@ -88,16 +107,52 @@ impl Bucket {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<(Vec<u8>, ObjectMeta)>> {
-        let path = Path::parse(name)?;
-        let fetched = block_on(async {
-            let found = self.client.get(&path).await?;
-            let meta = found.meta.clone();
-            Ok((found.bytes().await?.into(), meta))
-        });
-        match fetched {
-            Err(Error::NotFound { .. }) => Ok(None),
-            other => self.checked(other).map(Some),
+        let mut bytes = Vec::new();
+        Ok(self.download(name, &mut bytes)?.map(|meta| (bytes, meta)))
+    }
+
+    /// Gives nothing if there is no such object.
+    pub fn download(&self, name: &str, to: &mut impl Write) -> Result<Option<ObjectMeta>> {
+        block_on(async {
+            let found = match self.client.get(&Path::parse(name)?).await {
+                Err(Error::NotFound { .. }) => return Ok(None),
+                other => self.checked(other)?,
+            };
+            let (meta, mut chunks) = (found.meta.clone(), found.into_stream());
+            while let Some(chunk) = self.checked(chunks.try_next().await)? {
+                to.write_all(&chunk)?;
+            }
+            Ok(Some(meta))
+        })
+    }
+
+    /// Sends what `file` holds now, and gives the new entity tag.
+    pub fn upload(&self, name: &str, file: File) -> Result<String> {
+        let size = file.metadata()?.len();
+        let (part_bytes, mut file) = (PART_BYTES.max(size.div_ceil(MOST_PARTS)), file.take(size));
+        let mut next_part = || {
+            let mut part = Vec::new();
+            (&mut file).take(part_bytes).read_to_end(&mut part).map(|_| part)
+        };
+        if size <= part_bytes {
+            return Ok(self.put(name, next_part()?, Condition::None)?.unwrap_or_default());
         }
+        block_on(async {
+            let upload = self.checked(self.client.put_multipart(&Path::parse(name)?).await)?;
+            let mut parts = WriteMultipart::new_with_chunk_size(upload, part_bytes as usize);
+            for _ in 0..size.div_ceil(part_bytes) {
+                let room = self.checked(parts.wait_for_capacity(PARTS_AT_ONCE).await);
+                match room.and_then(|()| Ok(next_part()?)) {
+                    Ok(part) => parts.put(part.into()),
+                    Err(error) => {
+                        // Parts that are left behind are billed.
+                        let _ = parts.abort().await;
+                        return Err(error);
+                    }
+                }
+            }
+            Ok(self.checked(parts.finish().await)?.e_tag.unwrap_or_default())
+        })
     }
 
     /// Gives the new entity tag, or none if `condition` did not hold.

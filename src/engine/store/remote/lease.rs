@@ -16,7 +16,7 @@ use crate::engine::store::files;
 
 const NAME: &str = "lock";
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// Long enough for a slow upload between two heartbeats.
+/// Long enough for a heartbeat that is slow to arrive.
 const LAPSES_AFTER: Duration = Duration::from_secs(600);
 
 pub struct Lease {
@@ -53,7 +53,8 @@ impl Lease {
         let tag = bucket
             .put(NAME, text(), condition)?
             .ok_or_else(|| held("a writer that has just started"))?;
-        remote.pull().inspect_err(|_| drop(bucket.delete(NAME)))?;
+        let (pulled, tag) = renewing(remote, &text, tag, || remote.pull());
+        pulled.inspect_err(|_| drop(bucket.delete(NAME)))?;
 
         let (stop, stopped) = mpsc::channel();
         let remote = remote.clone();
@@ -61,18 +62,20 @@ impl Lease {
             let mut tag = tag;
             loop {
                 let is_last = stopped.recv_timeout(HEARTBEAT) != Err(RecvTimeoutError::Timeout);
-                let sent = match remote.bucket.put(NAME, text(), Condition::HasTag(&tag)) {
-                    Ok(None) => {
-                        return warn!("{}: another writer took the store", remote.url());
-                    }
-                    Ok(Some(renewed)) => {
-                        tag = renewed;
-                        remote.push().and_then(|()| {
-                            if is_last { remote.bucket.delete(NAME) } else { Ok(()) }
-                        })
-                    }
-                    Err(error) => Err(error),
-                };
+                let sent =
+                    match remote.bucket.put(NAME, text(), Condition::HasTag(&tag)) {
+                        Ok(None) => {
+                            return warn!("{}: another writer took the store", remote.url());
+                        }
+                        Ok(Some(renewed)) => {
+                            let pushed;
+                            (pushed, tag) = renewing(&remote, &text, renewed, || remote.push());
+                            pushed.and_then(|()| {
+                                if is_last { remote.bucket.delete(NAME) } else { Ok(()) }
+                            })
+                        }
+                        Err(error) => Err(error),
+                    };
                 if let Err(error) = sent {
                     warn!("{error:#}; finished rows wait in {}", remote.copy.display());
                 }
@@ -90,6 +93,29 @@ impl Drop for Lease {
         drop(self.stop.take());
         let _ = self.heartbeat.take().map(JoinHandle::join);
     }
+}
+
+/// Keeps the lease through a `transfer`, which can take longer than it lasts. Gives its newest tag.
+fn renewing(
+    remote: &Remote,
+    text: &(impl Fn() -> Vec<u8> + Sync),
+    mut tag: String,
+    transfer: impl FnOnce() -> Result<()>,
+) -> (Result<()>, String) {
+    let (done, ended) = mpsc::channel::<()>();
+    let result = std::thread::scope(|scope| {
+        let tag = &mut tag;
+        scope.spawn(move || {
+            while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                if let Ok(Some(renewed)) = remote.bucket.put(NAME, text(), Condition::HasTag(tag)) {
+                    *tag = renewed;
+                }
+            }
+        });
+        let _done = done;
+        transfer()
+    });
+    (result, tag)
 }
 
 fn copy_id(remote: &Remote) -> Result<String> {

@@ -116,8 +116,8 @@ impl Remote {
                 let path = self.copy.join(&name);
                 let stamp = stamp(&path)
                     .filter(|now| ledger.get(&name).is_none_or(|old| old.stamp != *now))?;
-                let tag = self.bucket.put(&name, fs::read(&path).ok()?, Condition::None);
-                Some(tag.map(|tag| (name, Agreed { tag: tag.unwrap_or_default(), stamp })))
+                let tag = self.bucket.upload(&name, fs::File::open(&path).ok()?);
+                Some(tag.map(|tag| (name, Agreed { tag, stamp })))
             });
             ledger.extend(sent.collect::<Result<Vec<_>>>()?);
         }
@@ -151,7 +151,11 @@ impl Remote {
         let stable = |table: &str| format!("tables/{table}.parquet");
         for (table, entry) in &snapshot.tables {
             if before.tables.get(table).is_none_or(|old| old.checksum != entry.checksum) {
-                self.bucket.copy(&format!("objects/{}.parquet", entry.checksum), &stable(table))?;
+                let object = format!("objects/{}.parquet", entry.checksum);
+                // S3 copies no object of more than 5 GB.
+                if self.bucket.copy(&object, &stable(table)).is_err() {
+                    self.bucket.upload(&stable(table), fs::File::open(self.copy.join(object))?)?;
+                }
             }
         }
         let mut dropped = before.tables.keys().filter(|table| !snapshot.has(table));
@@ -159,11 +163,12 @@ impl Remote {
     }
 
     fn download(&self, name: &str) -> Result<Option<(String, Agreed)>> {
-        let Some((mut bytes, meta)) = self.bucket.get(name)? else { return Ok(None) };
-        let (path, size) = (self.copy.join(name), bytes.len());
-        if name.starts_with("memo/") {
+        let path = self.copy.join(name);
+        let mut file = files::temporary(path.parent().unwrap_or(&self.copy))?;
+        let Some(meta) = self.bucket.download(name, &mut file)? else { return Ok(None) };
+        let size = if name.starts_with("memo/") {
             // Results that a killed run did not send are kept, after the bucket's.
-            let local = fs::read(&path).unwrap_or_default();
+            let (mut bytes, local) = (fs::read(file.path())?, fs::read(&path).unwrap_or_default());
             bytes.truncate(bytes.iter().rposition(|&b| b == b'\n').map_or(0, |end| end + 1));
             let key = |line: &[u8]| line.split(|&b| b == b' ').next().map(<[u8]>::to_vec);
             let known: BTreeSet<_> = bytes.split(|&b| b == b'\n').map(key).collect();
@@ -173,9 +178,15 @@ impl Remote {
                     .filter(|line| !known.contains(&key(line)))
                     .flatten(),
             );
-        }
-        files::replace(&path, &bytes)?;
-        let stamp = stamp(&path).filter(|_| bytes.len() == size).unwrap_or_default();
+            files::replace(&path, &bytes)?;
+            bytes.len() as u64
+        } else {
+            file.as_file().sync_all().with_context(|| files::cannot_write(&path))?;
+            file.persist(&path).with_context(|| files::cannot_write(&path))?;
+            files::sync_parent(&path)?;
+            meta.size
+        };
+        let stamp = stamp(&path).filter(|_| size == meta.size).unwrap_or_default();
         Ok(Some((name.to_owned(), Agreed { tag: meta.e_tag.unwrap_or_default(), stamp })))
     }
 
