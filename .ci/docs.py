@@ -34,7 +34,7 @@ from urllib.parse import unquote
 ROOT = Path(__file__).resolve().parent.parent
 NEEDS = {"checkout", "clone", "cluster", "engine", "model", "network", "token"}
 # With these, a command would use the developer's own store, accounts or services.
-PRIVATE = ("AWS_", "FORESIGHT_", "GH_", "GITHUB_", "HF_", "OPENAI_", "OSV_")
+PRIVATE = ("AWS_", "CONTAINER_", "DOCKER_", "FORESIGHT_", "GH_", "GITHUB_", "HF_", "OPENAI_", "OSV_")
 FENCED = re.compile(r"^ *(?P<fence>```+|~~~+)(?P<info>.*)\n(?P<text>(?s:.*?))^ *(?P=fence) *$", re.MULTILINE)
 SPAN = re.compile(r"(`+)(?P<text>.+?)\1", re.DOTALL)
 LINK = re.compile(r"\]\((?P<inline>[^)\s]*)[^)]*\)|^\[[^]]+\]: +(?P<defined>\S+)", re.MULTILINE)
@@ -218,6 +218,8 @@ def demo_shell(binary: Path, kept: Path, scratch: Path) -> Shell:
     (scratch / "bin/foresight").symlink_to(binary.resolve(strict=True))
     variables = {name: value for name, value in os.environ.items() if not name.startswith(PRIVATE)}
     variables |= {"PATH": f"{scratch / 'bin'}:{os.environ['PATH']}", "FORESIGHT_CACHE": str(kept / "cache")}
+    variables = {name: value for name, value in variables.items() if not name.endswith("_API_KEY")}
+    variables["DOCKER_HOST"] = f"unix://{scratch / 'docker.sock'}"
     kept.mkdir(parents=True, exist_ok=True)
     shell = Shell(kept, variables)
     shell.run("foresight", "run")

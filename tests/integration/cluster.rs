@@ -8,6 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, getuid};
 
 use crate::eval::{BASE, GOLD, RIGHT, SLUGS, prediction, scored, slugify};
+use crate::faults::quick_rows;
 use crate::funnel::{one_chain, results};
 use crate::support::{Daemon, Workspace, assert_contains, free_port, output, succeed, wait_until};
 
@@ -172,4 +173,31 @@ fn a_cluster_grades_and_runs_agents_as_this_machine_does() {
     let of = |stage: &'static str| jobs.lines().filter(move |job| job.contains(stage));
     assert_eq!((of("/cluster/eval_states/").count(), of("/cluster/eval_agents/").count()), (4, 2));
     assert!(of("/cluster/eval_agents/").all(|job| job.contains("ArrayTaskThrottle=1 ")), "{jobs}");
+}
+
+/// A second cluster needs slurmdbd, so these scripts answer as Slurm's manual pages say.
+#[test]
+fn jobs_on_another_clusters_hidden_partition_are_followed_by_id() {
+    let workspace = quick_rows();
+    workspace.stand_in("scontrol", "echo 'MaxArraySize = 1001'");
+    workspace.stand_in("scancel", "echo \"$*\" >> cancelled");
+    workspace
+        .stand_in("sbatch", "for last; do :; done; echo \"$last\" >> submitted; echo '41;far'");
+    // The task waits for three polls, then runs, and then Slurm has forgotten it.
+    let path = workspace.stand_in(
+        "squeue",
+        r#"case "$* $SQUEUE_PARTITION" in *--clusters=far*--jobs=41" ") ;; *) exit ;; esac
+        echo >> polls; echo 'CLUSTER: far'
+        test "$(wc -l < polls)" -le 3 && echo 0 && exit
+        SLURM_ARRAY_TASK_ID=0 sh submitted >&2
+        echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"#,
+    );
+    let site = "operators = ['split_diff']\npoll_seconds = 0.01\nsbatch_args = ['--clusters=far']";
+    workspace.write("site.toml", site);
+    let mut driver = workspace.command();
+    driver.args(["run", "--slurm=site.toml", "--set=params.rows=2"]);
+    succeed(driver.env("PATH", path).env("SQUEUE_PARTITION", "another"));
+    assert_eq!(workspace.value("SELECT n FROM total"), 2);
+    assert_eq!(workspace.read("submitted").lines().count(), 1);
+    assert_contains(&workspace.read("cancelled"), &["--clusters=far"]);
 }

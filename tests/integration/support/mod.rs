@@ -6,6 +6,7 @@ mod repo;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -79,6 +80,13 @@ impl Workspace {
         path
     }
 
+    /// Writes a shell script that stands in for `program`, and gives a `PATH` that finds it first.
+    pub fn stand_in(&self, program: &str, script: &str) -> String {
+        let path = self.write(&format!("bin/{program}"), format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())
+    }
+
     pub fn read(&self, relative: &str) -> String {
         fs::read_to_string(self.path(relative)).unwrap()
     }
@@ -104,11 +112,17 @@ impl Workspace {
                 "FORESIGHT_STORE",
                 "FORESIGHT_ENGINE",
                 "FORESIGHT_BASE_IMAGE",
+                "DOCKER_",
+                "CONTAINER_",
             ];
-            if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-                command.env_remove(name);
+            let text = name.to_string_lossy();
+            if prefixes.iter().any(|prefix| text.starts_with(prefix)) || text.ends_with("_API_KEY")
+            {
+                command.env_remove(&name);
             }
         }
+        // No test may reach the machine's own daemon.
+        command.env("DOCKER_HOST", format!("unix://{}", self.path("docker.sock").display()));
         command
     }
 

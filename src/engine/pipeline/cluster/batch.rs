@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::slurm::Array;
 use crate::engine::pipeline::operator::{Context, Outcome, Registry, Rows, Settings};
 use crate::engine::pipeline::rows::{attempt, failure_text};
 use crate::engine::pipeline::stage::OperatorWork;
@@ -70,8 +71,8 @@ impl Batch {
         Self { dir, tasks }
     }
 
-    pub fn job_name(&self) -> String {
-        format!("foresight-{}", self.dir.file_name().unwrap_or_default().display())
+    pub fn array(&self) -> Array {
+        Array { dir: self.dir.clone() }
     }
 
     /// The rows that have a result file.

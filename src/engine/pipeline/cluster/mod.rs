@@ -4,7 +4,7 @@
 mod batch;
 mod slurm;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -45,8 +45,8 @@ pub fn run(
         tasks.truncate(array_size);
         let dir = folder.join(format!("{:016x}", fastrand::u64(..)));
         let batch = Batch::write(dir, work, context, rows, &tasks)?;
-        slurm::cancel_on_interrupt(Some(&batch.job_name()));
-        slurm.submit(&batch.job_name(), &batch.dir, tasks.len(), at_once)?;
+        slurm::cancel_on_interrupt(Some(&batch.array()));
+        slurm.submit(&batch.array(), tasks.len(), at_once)?;
         driver.follow(&batch)?;
     }
     Ok(())
@@ -102,11 +102,11 @@ impl Driver<'_> {
 
     /// Takes the batch's results until its tasks have all ended or none is needed.
     fn follow(&mut self, batch: &Batch) -> Result<()> {
-        let name = batch.job_name();
-        slurm::cancel_on_interrupt(Some(&name));
+        let array = batch.array();
+        slurm::cancel_on_interrupt(Some(&array));
         let (mut failed_polls, mut was_over) = (0, false);
         loop {
-            let live = match slurm::live_tasks(&name) {
+            let live = match array.is_live() {
                 Ok(live) => Some(live),
                 Err(error) if failed_polls >= PATIENCE => return Err(error),
                 Err(_) => None,
@@ -120,11 +120,11 @@ impl Driver<'_> {
                 }
             }
             if !batch.tasks.iter().flatten().any(|key| self.open.contains_key(key)) {
-                slurm::cancel(&name)?;
+                array.cancel()?;
                 break;
             }
             // A shared file system can show a file late, so ended tasks get one more look.
-            let is_over = live.as_ref().is_some_and(BTreeSet::is_empty);
+            let is_over = live == Some(false);
             if is_over && was_over {
                 break;
             }

@@ -1,21 +1,23 @@
 //! Slurm's commands, and a site's settings for them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, Once};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use tracing::warn;
 
 use crate::engine::error::problem;
 use crate::engine::project::Project;
+use crate::engine::store::files;
 
 const DEFAULTS: &str = "pipelines/slurm.toml";
 
-/// The name of the jobs that Ctrl-C cancels.
-static CURRENT: Mutex<Option<String>> = Mutex::new(None);
+/// The array that Ctrl-C cancels.
+static CURRENT: Mutex<Option<Array>> = Mutex::new(None);
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,9 +95,9 @@ impl Slurm {
         Ok(self.max_array_size.min(limit.unwrap_or(usize::MAX)).max(1))
     }
 
-    /// Submits `tasks` tasks, each of which runs `foresight worker` on the batch in `dir`.
-    pub fn submit(&self, name: &str, dir: &Path, tasks: usize, at_once: usize) -> Result<()> {
-        let program = std::env::current_exe()?;
+    /// Submits `tasks` tasks, each of which runs `foresight worker` on the array's batch.
+    pub fn submit(&self, array: &Array, tasks: usize, at_once: usize) -> Result<()> {
+        let (program, dir) = (std::env::current_exe()?, array.dir.as_path());
         let words =
             [&program, Path::new("worker"), dir].map(|word| word.to_string_lossy().into_owned());
         let script = format!(
@@ -104,14 +106,7 @@ impl Slurm {
         );
         let logs = dir.to_string_lossy().replace('%', "%%");
         let mut sbatch = Command::new("sbatch");
-        sbatch.args([
-            "--parsable",
-            "--requeue",
-            "--export=ALL",
-            "--open-mode=append",
-            "--job-name",
-            name,
-        ]);
+        sbatch.args(["--parsable", "--requeue", "--export=ALL", "--open-mode=append"]);
         sbatch.arg(format!("--array=0-{}%{}", tasks - 1, at_once.min(self.max_running)));
         sbatch.arg(format!("--output={logs}/%a.log")).arg(format!("--cpus-per-task={}", self.cpus));
         let named = [
@@ -126,34 +121,79 @@ impl Slurm {
                 .filter(|(_, value)| !value.is_empty())
                 .map(|(flag, value)| format!("--{flag}={value}")),
         );
-        call(sbatch.args(&self.sbatch_args).args(["--wrap", &script])).map(drop)
+        sbatch.args(&self.sbatch_args).args(["--job-name", &array.name(), "--wrap", &script]);
+        // sbatch writes the id there itself, so a driver that dies meanwhile does not lose it.
+        let receipt = array.receipt();
+        sbatch.stdout(File::create(&receipt).with_context(|| files::cannot_write(&receipt))?);
+        call(&mut sbatch).map(drop)
     }
 }
 
-/// The tasks of the array `name` that are waiting or running. Jobs are found by name, which is
-/// known before they are submitted, so a driver that dies while submitting loses none.
-pub fn live_tasks(name: &str) -> Result<BTreeSet<usize>> {
-    let listing = call(Command::new("squeue").args([
-        "--noheader",
-        "--array",
-        "--format=%K",
-        "--name",
-        name,
-    ]))?;
-    Ok(listing.split_whitespace().filter_map(|task| task.parse().ok()).collect())
+/// The job array of the batch in `dir`, whether or not it has been submitted.
+#[derive(Clone)]
+pub struct Array {
+    pub dir: PathBuf,
 }
 
-pub fn cancel(name: &str) -> Result<()> {
-    call(Command::new("scancel").args(["--name", name])).map(drop)
+impl Array {
+    fn name(&self) -> String {
+        format!("foresight-{}", self.dir.file_name().unwrap_or_default().display())
+    }
+
+    fn receipt(&self) -> PathBuf {
+        self.dir.join("job")
+    }
+
+    /// Its id, and its cluster if sbatch named one. A site's wrapper may print more around them.
+    fn submitted(&self) -> Option<(u64, Option<String>)> {
+        fs::read_to_string(self.receipt()).ok()?.lines().rev().find_map(|line| {
+            let mut parts = line.trim().split(';');
+            Some((parts.next()?.parse().ok()?, parts.next().map(str::to_owned)))
+        })
+    }
+
+    /// The name is known before the id, and tells the array from a later one that got the same id.
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        // The user's own defaults, such as SQUEUE_PARTITION, would hide jobs.
+        let prefix = format!("{}_", program.to_uppercase());
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().starts_with(&prefix) {
+                command.env_remove(name);
+            }
+        }
+        let cluster = self.submitted().and_then(|(_, cluster)| cluster);
+        command
+            .args(["--name", &self.name()])
+            .args(cluster.map(|name| format!("--clusters={name}")));
+        command
+    }
+
+    /// Whether any of its tasks is waiting or running.
+    pub fn is_live(&self) -> Result<bool> {
+        let mut squeue = self.command("squeue");
+        squeue.args(["--all", "--noheader", "--array", "--format=%K"]);
+        squeue.args(self.submitted().map(|(id, _)| format!("--jobs={id}")));
+        match call(&mut squeue) {
+            Ok(listing) => Ok(listing.lines().any(|task| task.trim().parse::<usize>().is_ok())),
+            // Slurm forgets a job some minutes after it ends.
+            Err(error) if error.to_string().contains("Invalid job id") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn cancel(&self) -> Result<()> {
+        call(&mut self.command("scancel")).map(drop)
+    }
 }
 
-/// From now on Ctrl-C cancels the jobs called `name`, if any, before it ends the process.
-pub fn cancel_on_interrupt(name: Option<&str>) {
+/// From now on Ctrl-C cancels `array`, if any, before it ends the process.
+pub fn cancel_on_interrupt(array: Option<&Array>) {
     static HANDLER: Once = Once::new();
     HANDLER.call_once(|| {
         let handler = || {
             let current = CURRENT.lock().ok();
-            if let Some(Err(error)) = current.as_ref().and_then(|name| name.as_deref()).map(cancel)
+            if let Some(Err(error)) = current.as_deref().and_then(Option::as_ref).map(Array::cancel)
             {
                 warn!("{error:#}");
             }
@@ -164,7 +204,7 @@ pub fn cancel_on_interrupt(name: Option<&str>) {
         }
     });
     if let Ok(mut current) = CURRENT.lock() {
-        *current = name.map(str::to_owned);
+        *current = array.cloned();
     }
 }
 
