@@ -6,6 +6,8 @@ WITH counted AS (
            count(*) FILTER (WHERE status = 'missing') AS missing,
            count(*) FILTER (WHERE exit_code <> 0) AS crashes,
            min(concat(agent_log, ': ', detail)) FILTER (WHERE exit_code <> 0) AS crash,
+           count(*) FILTER (WHERE detail LIKE 'stopped at a limit of its own%') AS capped,
+           min(concat(instance_id, ': ', detail)) FILTER (WHERE detail LIKE 'stopped at a limit of its own%') AS cap,
            count(*) FILTER (WHERE status = 'tests_timed_out') AS slow_states,
            count(*) FILTER (WHERE NOT empty(exposed_copies)) AS exposed,
            min(exposed_copies[1]) AS copy
@@ -25,6 +27,9 @@ FROM (
         CASE WHEN crashes > 0 THEN concat(
             'the agent failed ', crashes, ' time(s) after it had begun, and is scored on what it left; ',
             '--retry-failed gives it those turns again. The first is in ', crash) END,
+        CASE WHEN capped > 0 THEN concat(
+            'a limit of its own ended the agent''s turn ', capped, ' time(s), and it is scored on what it left; ',
+            'raise that limit in its command. The first is ', cap) END,
         CASE WHEN slow_tests + slow_states > 0 THEN concat(
             slow_tests, ' test(s) and ', slow_states, ' whole test run(s) timed out and count as failed; ',
             '--set eval_states.test_timeout=N and eval_states.timeout=N raise the limits') END,

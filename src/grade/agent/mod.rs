@@ -300,6 +300,7 @@ impl Launcher {
             Exit::OverLimit(_) => ("over_limit", None),
         };
         let notes = [
+            usage.cap.map(|cap| format!("stopped at a limit of its own ({cap})")),
             (!exit.success()).then(|| format!("{exit}: {}", last_lines(&last_output))),
             (!left_out.is_empty())
                 .then(|| format!("too large for the patch: {}", left_out.join(", "))),

@@ -17,12 +17,22 @@ const MAX_KEPT_FILES: usize = 1000;
 const COSTS: [&str; 3] = ["/cost_usd", "/total_cost_usd", "/info/model_stats/instance_cost"];
 const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+/// How mini-swe-agent and Claude Code say that a limit of their own ended the turn.
+const CAPS: [(&str, &str); 5] = [
+    ("/info/exit_status", "LimitsExceeded"),
+    ("/info/exit_status", "TimeExceeded"),
+    ("/info/exit_status", "RepeatedFormatError"),
+    ("/subtype", "error_max_turns"),
+    ("/subtype", "error_max_budget_usd"),
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub cost_usd: Option<f64>,
     pub input_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
+    /// The agent's word for a limit of its own that stopped it.
+    pub cap: Option<&'static str>,
 }
 
 impl Usage {
@@ -32,6 +42,7 @@ impl Usage {
         self.cost_usd = cost;
         self.input_tokens = tokens(self.input_tokens, other.input_tokens);
         self.output_tokens = tokens(self.output_tokens, other.output_tokens);
+        self.cap = self.cap.or(other.cap);
     }
 
     /// The sum over a JSON document, or over the lines of a text that are JSON.
@@ -43,19 +54,34 @@ impl Usage {
             serde_json::from_slice(text).map_or_else(|_| lines().collect(), |one| vec![one]);
         let mut total = Self::default();
         for document in documents {
-            let count =
-                |name: &str| u32::try_from(document.get("usage")?.get(name)?.as_u64()?).ok();
             let cost = COSTS.iter().find_map(|place| document.pointer(place)?.as_f64());
+            let cap = CAPS
+                .iter()
+                .find(|(place, word)| document.pointer(place).is_some_and(|said| said == word));
             total.add(Self {
                 cost_usd: cost.filter(|cost| (0.0..1e9).contains(cost)),
-                input_tokens: INPUT_TOKENS
-                    .into_iter()
-                    .filter_map(count)
-                    .reduce(u32::saturating_add),
-                output_tokens: count("output_tokens"),
+                cap: cap.map(|(_, word)| *word),
+                ..Self::tokens(&document)
             });
+            // mini-swe-agent keeps each of the model's replies, whole or within its message.
+            if document.get("trajectory_format").is_some() {
+                for message in document["messages"].as_array().into_iter().flatten() {
+                    total.add(Self::tokens(message.pointer("/extra/response").unwrap_or(message)));
+                }
+            }
         }
         total
+    }
+
+    /// Those in the `usage` of `reply`.
+    fn tokens(reply: &Value) -> Self {
+        let count = |name: &str| u32::try_from(reply.get("usage")?.get(name)?.as_u64()?).ok();
+        let in_parts = || INPUT_TOKENS.into_iter().filter_map(count).reduce(u32::saturating_add);
+        Self {
+            input_tokens: count("prompt_tokens").or_else(in_parts),
+            output_tokens: count("completion_tokens").or_else(|| count("output_tokens")),
+            ..Self::default()
+        }
     }
 }
 
@@ -103,7 +129,7 @@ mod tests {
 {"type":"result","total_cost_usd":0.25,"usage":{"input_tokens":4,"cache_read_input_tokens":6,"output_tokens":2}}"#;
         let codex = br#"{"type":"turn.completed","usage":{"input_tokens":7,"cached_input_tokens":5,"output_tokens":1}}
 {"type":"turn.completed","usage":{"input_tokens":3,"cached_input_tokens":0,"output_tokens":1}}"#;
-        let tokens = Usage { cost_usd: None, input_tokens: Some(10), output_tokens: Some(2) };
+        let tokens = Usage { input_tokens: Some(10), output_tokens: Some(2), ..Usage::default() };
         assert_eq!(Usage::read(claude), Usage { cost_usd: Some(0.25), ..tokens });
         assert_eq!(Usage::read(codex), tokens);
         assert_eq!(Usage::read(b"\xff\n{\"cost_usd\": -1, \"usage\": 3}"), Usage::default());

@@ -48,6 +48,7 @@ fn mini_swe_agent_solves_a_demo_instance() {
     let agent = format!(
         "OPENAI_BASE_URL={url} MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors \
          LITELLM_LOCAL_MODEL_COST_MAP=True mini --yolo --exit-immediately --model openai/gpt-4o \
+         --cost-limit 10 --config mini.yaml --config environment.timeout=600 \
          --task \"$FORESIGHT_STATEMENT\" --output \"$FORESIGHT_OUTPUT/trajectory.json\""
     );
     let path =
@@ -68,8 +69,31 @@ fn mini_swe_agent_solves_a_demo_instance() {
     let trajectory = workspace.read(&format!("data/store/{log}/turn-1/files/trajectory.json"));
     let info = &serde_json::from_str::<Value>(&trajectory).unwrap()["info"];
     assert_eq!([&result["exit_code"], &info["exit_status"]], [&json!(0), &json!("Submitted")]);
+    let limits =
+        [&info["config"]["agent"]["cost_limit"], &info["config"]["environment"]["timeout"]];
+    assert_eq!(limits, [&json!(10.0), &json!(600)]);
+    assert_eq!([&result["input_tokens"], &result["output_tokens"]], [3000.0, 300.0]);
+    assert!(result["detail"].is_null());
     assert_eq!(
         result["cost_usd"].as_f64(),
         Some(info["model_stats"]["instance_cost"].as_f64().unwrap())
+    );
+}
+
+#[test]
+fn a_turn_that_ends_at_the_agents_own_cap_says_so() {
+    let workspace = Workspace::with_demo();
+    let trajectory = json!({
+        "trajectory_format": "mini-swe-agent-1.1",
+        "info": {"exit_status": "LimitsExceeded", "model_stats": {"instance_cost": 3.1}},
+        "messages": [{"role": "exit", "content": "LimitsExceeded"}],
+    });
+    workspace
+        .write("agent.sh", format!("echo '{trajectory}' > \"$FORESIGHT_OUTPUT/trajectory.json\""));
+    let output = workspace.ok(["eval", "--run=capped", "--only", SLUGS, "--agent=sh agent.sh"]);
+    assert_contains(&output.stderr, &["a limit of its own ended the agent's turn 1 time(s)"]);
+    assert_eq!(
+        workspace.value("SELECT detail FROM results WHERE run = 'capped'"),
+        "stopped at a limit of its own (LimitsExceeded)"
     );
 }
