@@ -39,8 +39,13 @@ pub struct Contents {
     #[arg(long = "where", value_name = "CONDITION")]
     condition: Option<String>,
     /// The licence of the dataset itself, by its id on the Hub; each row names its upstream one
-    #[arg(long, value_name = "ID", default_value = "mit")]
+    #[arg(long, value_name = "ID", default_value = "mit", value_parser = hub_spelling)]
     pub(super) license: String,
+}
+
+/// The Hub knows `mit` and `apache-2.0`, and refuses SPDX's own capitals.
+fn hub_spelling(license: &str) -> Result<String, std::convert::Infallible> {
+    Ok(license.trim().to_lowercase())
 }
 
 impl Contents {

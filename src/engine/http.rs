@@ -40,6 +40,13 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// For a check that someone is waiting for.
+    pub fn once() -> Self {
+        Self { timeout: Duration::from_secs(30), attempts: 1, ..Self::default() }
+    }
+}
+
 /// Whether to send a request again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retry {

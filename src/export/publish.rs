@@ -37,6 +37,7 @@ impl<'a> Upload<'a> {
                 "use one such as v1.0",
             ));
         }
+        hub.check_card(&dataset.files[hub::README])?;
         let head = hub.head()?;
         let commit = head.as_ref().and_then(|head| head.commit.as_deref());
         let files = commit.map(|commit| hub.files(commit)).transpose()?.unwrap_or_default();

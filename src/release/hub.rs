@@ -6,11 +6,17 @@ use std::time::Duration;
 use anyhow::Result;
 use hf_hub::repository::{CommitOperation, RepoTreeEntry};
 use hf_hub::{HFClient, HFClientSync, HFError, HFRepositorySync, RepoTypeDataset};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tracing::warn;
 
-use crate::engine::error::{problem, usage};
+use crate::engine::error::{listed, problem, usage};
+use crate::engine::http::{self, Client, Limits, Retry};
 
 pub const README: &str = "README.md";
+pub const TOKEN_VARIABLE: &str = "HF_TOKEN";
+const CHECK_CONNECTION: &str =
+    "check the connection and HF_ENDPOINT; it is safe to run the command again";
 
 /// The git object id of each file.
 pub type Files = BTreeMap<String, String>;
@@ -36,18 +42,7 @@ impl Hub {
             let hint = "write it as OWNER/NAME, in letters, digits, `.`, `_` and `-`";
             return Err(usage(format!("`{id}` is not the name of a dataset"), hint));
         };
-        // The crate's own client would wait for ever on a server that has gone silent.
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("foresight/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(30))
-            .read_timeout(Duration::from_secs(300))
-            .build()?;
-        let client = HFClient::builder().client(http).build().map_err(|error| {
-            problem(
-                format!("HF_ENDPOINT: {error}"),
-                "give a whole URL, or unset it for the public Hub",
-            )
-        })?;
+        let client = client()?;
         let endpoint = client.endpoint().to_owned();
         let client = HFClientSync::from_inner(client)?;
         let repository = client.dataset(owner, name);
@@ -63,12 +58,17 @@ impl Hub {
         match self.repository.info().send() {
             Ok(info) => Ok(Some(Head { commit: info.sha, private: info.private.unwrap_or(false) })),
             Err(HFError::RepoNotFound { .. }) => Ok(None),
+            Err(error) if is_unseen(&error) => {
+                warn!("{}: with no HF_TOKEN, a private dataset looks like a new one", self.url());
+                Ok(None)
+            }
             Err(error) => Err(self.explain(error)),
         }
     }
 
     pub fn commit_of(&self, revision: &str) -> Result<String> {
-        let info = self.repository.info().revision(revision).send().map_err(|e| self.explain(e))?;
+        let info = self.repository.info().revision(revision).send();
+        let info = info.map_err(|error| self.explain_read(error))?;
         Ok(info.sha.unwrap_or_else(|| revision.to_owned()))
     }
 
@@ -78,7 +78,11 @@ impl Hub {
             RepoTreeEntry::File { path, oid, .. } => Some((path, oid)),
             RepoTreeEntry::Directory { .. } => None,
         };
-        Ok(entries.map_err(|error| self.explain(error))?.into_iter().filter_map(file).collect())
+        Ok(entries
+            .map_err(|error| self.explain_read(error))?
+            .into_iter()
+            .filter_map(file)
+            .collect())
     }
 
     pub fn download(&self, revision: &str, path: &str) -> Result<bytes::Bytes> {
@@ -89,6 +93,28 @@ impl Hub {
     pub fn has_tag(&self, tag: &str) -> Result<bool> {
         let refs = self.repository.list_refs().send().map_err(|error| self.explain(error))?;
         Ok(refs.tags.iter().any(|known| known.name == tag))
+    }
+
+    /// The Hub refuses a commit whose card has bad metadata, but only once the files are up.
+    pub fn check_card(&self, card: &[u8]) -> Result<()> {
+        let body = json!({ "content": String::from_utf8_lossy(card), "repoType": "dataset" });
+        let url = format!("{}/api/validate-yaml", self.endpoint);
+        let client = Client::new(&self.endpoint, token().as_deref(), Limits::default())?;
+        let response = client
+            .send(&url, Some(&body), http::transient)
+            .map_err(|error| problem(error.to_string(), CHECK_CONNECTION))?;
+        // Any other refusal is not about the card; a mirror may not check cards at all.
+        if response.status != 400 {
+            return Ok(());
+        }
+        let verdict = response.json::<Value>().unwrap_or_default();
+        let errors = verdict["errors"].as_array().map_or(&[][..], Vec::as_slice);
+        let errors =
+            errors.iter().map(|error| error["message"].as_str().unwrap_or_default().to_owned());
+        Err(problem(
+            format!("{}: the Hub would refuse the dataset's card:{}", self.url(), listed(errors)),
+            "--license takes one of the Hub's ids, such as mit or cc-by-4.0; nothing was changed",
+        ))
     }
 
     pub fn create(&self, private: bool) -> Result<()> {
@@ -127,6 +153,11 @@ impl Hub {
         self.repository.create_tag().tag(tag).revision(commit).send().map_err(|e| self.explain(e))
     }
 
+    fn explain_read(&self, error: HFError) -> anyhow::Error {
+        let absent = HFError::RepoNotFound { repo_id: self.id.clone(), context: None };
+        self.explain(if is_unseen(&error) { absent } else { error })
+    }
+
     fn explain(&self, error: HFError) -> anyhow::Error {
         let hint = match &error {
             HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
@@ -138,10 +169,50 @@ impl Hub {
             HFError::Http { context } if context.status == 412 => {
                 "someone else has just changed it; running the command again builds on their commit"
             }
-            _ => "check the connection and HF_ENDPOINT; it is safe to run the command again",
+            _ => CHECK_CONNECTION,
         };
         problem(format!("{}: {error}", self.url()), hint)
     }
+}
+
+fn client() -> Result<HFClient> {
+    // The crate's own client would wait for ever on a server that has gone silent.
+    let http = reqwest::Client::builder()
+        .user_agent(concat!("foresight/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(30))
+        .read_timeout(Duration::from_secs(300))
+        .build()?;
+    HFClient::builder().client(http).build().map_err(|error| {
+        problem(format!("HF_ENDPOINT: {error}"), "give a whole URL, or unset it for the public Hub")
+    })
+}
+
+fn token() -> Option<String> {
+    std::env::var(TOKEN_VARIABLE).ok()
+}
+
+/// Whose token `HF_TOKEN` is, and what it may do.
+pub fn check_token() -> Result<String> {
+    let endpoint = client()?.endpoint().to_owned();
+    let client = Client::new(&endpoint, token().as_deref(), Limits::once())?;
+    let response = client.send(&format!("{endpoint}/api/whoami-v2"), None, |_| Retry::No)?;
+    if response.status == 401 {
+        return Err(problem(response.error().to_string(), "renew it in your settings on the Hub"));
+    }
+    let account: Value = response.success()?.json()?;
+    let rights = match account["auth"]["accessToken"]["role"].as_str() {
+        Some("read") => "; it can only read, and `publish` needs to write",
+        _ => "",
+    };
+    Ok(format!("belongs to {}{rights}", account["name"].as_str().unwrap_or("an account")))
+}
+
+/// Without a token, the Hub answers 401 for a dataset that does not exist, as for a private one.
+fn is_unseen(error: &HFError) -> bool {
+    let HFError::AuthRequired { context } = error else { return false };
+    let is_bad_token = |message: &String| message.starts_with("Invalid credentials");
+    context.error_code.as_deref() != Some("GatedRepo")
+        && !context.server_message.iter().any(is_bad_token)
 }
 
 /// Whether the git object `oid` is `bytes`, or the pointer that stands for them in large-file storage.

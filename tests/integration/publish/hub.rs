@@ -136,3 +136,28 @@ fn mistakes_get_a_hint_and_the_token_is_never_shown() {
     assert_eq!(publish(&hub, &workspace, &["--tag", "a b"]).code, Some(2));
     assert_eq!(hub.state().writes, 0);
 }
+
+#[test]
+fn without_a_token_an_unknown_name_is_not_found_or_new() {
+    let (hub, workspace) = (Hub::start(), holding(&[row(1, json!({}))]));
+    let anonymous = |args: &[&str]| output(at(&hub, &workspace, args).env_remove("HF_TOKEN"));
+    let mistyped = anonymous(&["import", "someone/chians"]).stderr;
+    assert_contains(&mistyped, &["not found", "hint: check the name"]);
+    let planned = anonymous(&["publish", ID, "--dry-run"]);
+    assert_contains(&planned.stdout, &["would create the repository"]);
+    assert_contains(&planned.stderr, &["a private dataset looks like a new one"]);
+    assert_contains(&anonymous(&["publish", ID]).stderr, &["hint: set HF_TOKEN"]);
+}
+
+#[test]
+fn the_card_is_checked_before_anything_is_written() {
+    let (hub, workspace) = (Hub::start(), holding(&[row(1, json!({}))]));
+    let refused = publish(&hub, &workspace, &["--license", "GPL-2.0-or-later"]);
+    assert_contains(&refused.stderr, &["must be one of", "hint: --license"]);
+    assert_eq!((refused.code, hub.state().writes), (Some(1), 0));
+    assert_eq!(publish(&hub, &workspace, &["--license", "MIT"]).code, Some(0));
+    assert_contains(
+        &String::from_utf8_lossy(&hub.state().commits[1]["README.md"]),
+        &["license: \"mit\""],
+    );
+}

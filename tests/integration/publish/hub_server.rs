@@ -97,13 +97,17 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> Option<()> {
     }
     reader.read_exact(&mut body).ok()?;
 
-    let is_write = !["GET", "HEAD"].contains(&method);
+    let is_card = path == "/api/validate-yaml";
+    let is_write = !["GET", "HEAD"].contains(&method) && !is_card;
     state.writes += usize::from(is_write);
-    let is_allowed = header("authorization") == Some(&format!("Bearer {TOKEN}"))
-        || !is_write && !state.private && !state.commits.is_empty();
-    let response = match is_allowed {
-        true => state.answer(method, path, &body),
-        false => refusal(401, "RepoNotFound", "Invalid username or password."),
+    let is_public = !state.private && !state.commits.is_empty() && path.contains(ID);
+    let response = match header("authorization") {
+        Some(given) if given != format!("Bearer {TOKEN}") => {
+            refusal(401, "", "Invalid credentials in Authorization header")
+        }
+        _ if is_card => check_card(&body),
+        None if is_write || !is_public => refusal(401, "", "Invalid username or password."),
+        _ => state.answer(method, path, &body),
     };
     if is_commit && state.trouble == Trouble::LoseAnswer {
         state.trouble = Trouble::None;
@@ -238,6 +242,18 @@ impl State {
         self.private_at_commits.push(self.private);
         reply(json!({"success": true, "commitOid": sha(self.commits.len() - 1)}))
     }
+}
+
+fn check_card(body: &[u8]) -> Response {
+    let given: Value = serde_json::from_slice(body).unwrap();
+    assert_eq!(given["repoType"], "dataset");
+    let has =
+        |id: &&str| given["content"].as_str().unwrap().contains(&format!("\nlicense: \"{id}\"\n"));
+    if ["mit", "apache-2.0"].iter().any(has) {
+        return reply(json!({"errors": [], "warnings": []}));
+    }
+    let errors = json!([{"message": "\"license\" must be one of [apache-2.0, mit]"}]);
+    Response { status: 400, ..reply(json!({"errors": errors, "warnings": []})) }
 }
 
 fn sha(commit: usize) -> String {
