@@ -70,9 +70,16 @@ impl Container {
             Self { engine, image, user, has_cgroups: true, context: context.clone() };
         let tree = scratch(context)?;
         let trial = |container: &Self| {
-            container.run(&Command::new(["true"], tree.path()), &mut Vec::new(), None)
+            container.launch(TREE, &Command::new(["true"], tree.path()), &mut Vec::new(), None)
         };
-        if trial(&container).is_err() {
+        if let Ok((_, said)) = trial(&container) {
+            // Docker, and Podman without root, start a container whose limits they cannot keep.
+            for line in String::from_utf8_lossy(&said).lines() {
+                if line.to_lowercase().contains("limit") {
+                    warn!("{engine}: {}", line.trim_start_matches("WARNING:").trim());
+                }
+            }
+        } else {
             container.has_cgroups = false;
             trial(&container).map_err(|error| {
                 problem(
@@ -102,6 +109,17 @@ impl Container {
         log: &mut dyn Write,
         listener: Option<&mut dyn Listener>,
     ) -> Result<Exit> {
+        Ok(self.launch(tree_at, command, log, listener)?.0)
+    }
+
+    /// Also gives what the engine said before the command started.
+    fn launch(
+        &self,
+        tree_at: &str,
+        command: &Command,
+        log: &mut dyn Write,
+        listener: Option<&mut dyn Listener>,
+    ) -> Result<(Exit, Vec<u8>)> {
         let own = scratch(&self.context)?;
         let mut binds = binds(command, tree_at, own.path())?;
         for (guest, text) in self.files(command, tree_at, listener.is_some())? {
@@ -126,20 +144,21 @@ impl Container {
         // The engine's own words must not use up the command's room.
         let mut supervised = command.clone();
         supervised.limits.output_bytes = command.limits.output_bytes.max(64 << 10);
-        let mut log = AfterStart { log, before: Some(Vec::new()) };
+        let mut log = AfterStart { log, before: Vec::new(), has_started: false };
         let exit = supervise::run(process, Limited::Inside, &supervised, &mut log, listener)?;
-        match (exit, log.before) {
-            (Exit::Code(_), Some(said)) => {
+        let AfterStart { before: said, has_started, .. } = log;
+        match (exit, has_started) {
+            (Exit::Code(_), false) => {
                 bail!("{} could not start a container: {}", self.engine, last_lines(&said))
             }
-            (Exit::TimedOut, Some(said)) => {
+            (Exit::TimedOut, false) => {
                 bail!("{} started no container in time: {}", self.engine, last_lines(&said))
             }
             // 125 is the status of an engine that failed, and above it of one that was killed.
-            (Exit::Code(..125), None) => remover.iter_mut().for_each(Remover::dismiss),
+            (Exit::Code(..125), true) => remover.iter_mut().for_each(Remover::dismiss),
             _ => {}
         }
-        Ok(exit)
+        Ok((exit, said))
     }
 
     /// The files that the container gets besides the command's mounts.
@@ -187,6 +206,33 @@ impl Container {
             process.args([format!("--memory={memory}"), format!("--memory-swap={memory}")]);
             process.arg(format!("--pids-limit={MAX_PROCESSES}"));
         }
+    }
+}
+
+impl Engine {
+    /// A command that succeeds only if the engine works, and needs no image. It may write in `own`.
+    pub fn trial(self, own: &Path) -> Result<process::Command> {
+        let mut process = self.command()?;
+        match self {
+            Self::Podman => process.arg("info"),
+            // `docker info` can succeed where no daemon runs.
+            Self::Docker => process.args(["version", "--format", "{{.Server.Version}}"]),
+            Self::Apptainer => {
+                let root = own.join("root");
+                let system = ["/usr", "/bin", "/lib", "/lib64"];
+                let system =
+                    Vec::from_iter(system.into_iter().filter(|path| Path::new(path).exists()));
+                for folder in
+                    system.iter().chain(&["/etc", "/tmp", "/proc", "/sys", "/dev", "/var/tmp"])
+                {
+                    fs::create_dir_all(root.join(&folder[1..]))?;
+                }
+                apptainer_options(&mut process, own);
+                let binds = Vec::from_iter(system.iter().map(|path| format!("{path}:{path}:ro")));
+                process.args(["--bind", &binds.join(",")]).arg(root).arg("/bin/true")
+            }
+        };
+        Ok(process)
     }
 }
 
@@ -284,17 +330,21 @@ impl Drop for Remover {
 /// Passes on what follows [`STARTED`].
 struct AfterStart<'a> {
     log: &'a mut dyn Write,
-    /// All that came, for as long as the mark has not.
-    before: Option<Vec<u8>>,
+    /// All that came before the mark.
+    before: Vec<u8>,
+    has_started: bool,
 }
 
 impl Write for AfterStart<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let Some(before) = &mut self.before else { return self.log.write(bytes) };
-        before.extend_from_slice(bytes);
-        if let Some(at) = memchr::memmem::find(before, STARTED.as_bytes()) {
-            self.log.write_all(&before[at + STARTED.len()..])?;
-            self.before = None;
+        if self.has_started {
+            return self.log.write(bytes);
+        }
+        self.before.extend_from_slice(bytes);
+        if let Some(at) = memchr::memmem::find(&self.before, STARTED.as_bytes()) {
+            self.log.write_all(&self.before[at + STARTED.len()..])?;
+            self.before.truncate(at);
+            self.has_started = true;
         }
         Ok(bytes.len())
     }

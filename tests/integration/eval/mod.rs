@@ -1,6 +1,7 @@
 //! `eval`, `scores`, `compare` and `selfcheck`.
 
 mod agent;
+mod docker;
 mod mini_swe_agent;
 mod patches;
 mod runs;
