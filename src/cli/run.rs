@@ -15,6 +15,7 @@ use crate::engine::sql::dictionary::Dictionary;
 use crate::engine::sql::output::{self, Format};
 use crate::engine::sql::{Query, Session, quote, template};
 use crate::engine::store::Snapshot;
+use crate::funnel::judge::spend;
 use crate::grade::demo;
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
@@ -35,7 +36,9 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         );
     }
     let options = prepared.options(global)?;
-    let reports = pipeline::run(pipeline, &mut transaction, &options)?;
+    let reports = pipeline::run(pipeline, &mut transaction, &options);
+    spend::report().iter().for_each(|line| info!("{line}"));
+    let reports = reports?;
     let is_whole = reports.iter().any(|report| report.stage == "instances");
     let demo_scores = match is_whole {
         true => demo::scores(&pipeline.project, &super::registry(), &mut transaction, options),

@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "YYYY-MM-DD")]
     since: Option<NaiveDate>,
     /// Turn on the model judges; a second model is the second fairness judge
-    #[arg(long = "model", value_name = "NAME")]
+    #[arg(long = "model", value_name = "[PROVIDER/]NAME")]
     models: Vec<String>,
     /// Override a key of a stage, or of [params]
     #[arg(long = "set", value_name = "STAGE.KEY=VALUE")]

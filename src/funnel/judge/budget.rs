@@ -35,6 +35,12 @@ impl Budget {
         fits
     }
 
+    /// Takes back the reservation of a request that was refused for its length, and is sent again.
+    pub fn release(&self, reserved: u64) {
+        self.settle(reserved, 0);
+        SPENT.lock().expect("no holder panics").calls -= 1;
+    }
+
     /// Replaces a reservation with what the call did cost.
     pub fn settle(&self, reserved: u64, used: u64) {
         let mut spent = SPENT.lock().expect("no holder panics");

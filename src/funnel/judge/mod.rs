@@ -8,6 +8,7 @@ mod answer;
 mod batch;
 mod budget;
 mod clean;
+mod connection;
 mod corrections;
 mod diffs;
 mod endpoint;
@@ -15,13 +16,20 @@ mod fit;
 #[cfg(test)]
 mod fuzz;
 mod leaks;
+mod models;
 mod operator;
 mod ports;
+mod question;
 mod redact;
+mod refusal;
 mod reply;
+mod reply_limit;
 mod rubric;
+pub mod spend;
 pub mod supplied;
 
+pub use self::connection::Connection;
+pub use self::models::Models;
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

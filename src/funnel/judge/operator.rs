@@ -1,27 +1,29 @@
 //! The `judge` operator: one rubric, one model, one answer per row.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, Once, OnceLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 use tracing::info;
 
 use super::batch::Batch;
 use super::budget::Budget;
-use super::endpoint::{Connection, Endpoint, Fault};
-use super::reply::{Archive, Reply};
-use super::rubric::{Prompt, Rubric};
+use super::connection::Connection;
+use super::endpoint::Endpoint;
+use super::models::Models;
+use super::question::Question;
+use super::rubric::Rubric;
+use super::spend;
 use crate::engine::error::{problem, usage};
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::engine::table::Row;
 use crate::engine::table::column::{self, Field};
 
-/// How many unusable replies fail a row.
-const TRIES: usize = 3;
+/// How often a request is sent while the server is busy.
+const SENDS: usize = 5;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,15 +46,19 @@ enum Backend {
     Files(Batch),
 }
 
-struct Judge {
+pub(super) struct Judge {
     stage: String,
-    rubric: Rubric,
+    pub rubric: Rubric,
     endpoint: Option<Endpoint>,
+    /// The run's other models, which must answer before this one is paid.
+    others: Vec<Endpoint>,
+    others_checked: Once,
     batch_folder: Option<PathBuf>,
-    budget: Budget,
+    pub budget: Budget,
     backend: OnceLock<Backend>,
-    has_replied: AtomicBool,
-    over_budget: AtomicUsize,
+    /// The highest limit that a reply has needed. Later rows start from it.
+    pub needed_tokens: AtomicUsize,
+    pub over_budget: AtomicUsize,
     /// Set once the endpoint will serve no row; the rest wait instead of failing one by one.
     halt: Mutex<Option<anyhow::Error>>,
 }
@@ -60,7 +66,7 @@ struct Judge {
 pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
     let keys: Keys = settings.parse()?;
     let rubric = Rubric::load(settings.project, &keys.rubric)?;
-    let endpoint = choose_endpoint(keys.model, settings)?;
+    let (endpoint, others) = choose_endpoint(keys.model, settings)?;
     if let Some(endpoint) =
         endpoint.as_ref().filter(|e| e.prompt_tokens.get() < rubric.smallest_prompt())
     {
@@ -77,42 +83,80 @@ pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
         stage: settings.stage.to_owned(),
         rubric,
         endpoint,
+        others,
+        others_checked: Once::new(),
         batch_folder: (!batch.is_empty()).then(|| settings.project.path(&batch)),
         budget: settings.param("budget")?,
         backend: OnceLock::new(),
-        has_replied: AtomicBool::new(false),
+        needed_tokens: AtomicUsize::new(0),
         over_budget: AtomicUsize::new(0),
         halt: Mutex::new(None),
     }))
 }
 
-fn choose_endpoint(model: Option<Model>, settings: &Settings) -> Result<Option<Endpoint>> {
-    let models: Vec<String> = settings.param("models")?;
-    let (shared, own): (Row, BTreeMap<String, Row>) =
-        (settings.param("endpoint_defaults")?, settings.param("endpoints")?);
-    let configure = |name: &String| {
-        if name.trim().is_empty() || name == "rules" || name.starts_with("reviewer:") {
-            return Err(usage(
-                format!("`{name}` cannot name a model"),
-                "leave out --model to judge by rules",
-            ));
-        }
-        Endpoint::configure(name, shared.clone(), own.get(name).cloned().unwrap_or_default())
-    };
-    if let [first, second, ..] = models.as_slice()
-        && configure(first)?.id() == configure(second)?.id()
+/// The stage's endpoint, and those of the other `--model` flags.
+fn choose_endpoint(
+    model: Option<Model>,
+    settings: &Settings,
+) -> Result<(Option<Endpoint>, Vec<Endpoint>)> {
+    let models = Models::of(settings)?;
+    let mut all = models.endpoints()?;
+    if let [first, second, ..] = all.as_slice()
+        && first.is_same_model(second)
     {
         return Err(usage(
-            format!("`{first}` and `{second}` are the same model"),
+            format!("`{}` and `{}` are the same model", first.name, second.name),
             "the second --model is the second fairness judge, and must be another model",
         ));
     }
-    let name = match &model {
-        None => models.first(),
-        Some(Model::Position(position)) => models.get(position.get() - 1),
-        Some(Model::Name(name)) => Some(name),
+    let chosen = match &model {
+        None => all.first().cloned(),
+        Some(Model::Position(position)) => all.get(position.get() - 1).cloned(),
+        Some(Model::Name(name)) => Some(models.endpoint(name)?),
     };
-    name.map(configure).transpose()
+    all.retain(|other| chosen.as_ref().is_some_and(|chosen| chosen.name != other.name));
+    Ok((chosen, all))
+}
+
+impl Judge {
+    pub fn halt(&self, error: anyhow::Error) -> Outcome {
+        self.halt.lock().expect("no holder panics").get_or_insert(error);
+        unavailable()
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halt.lock().expect("no holder panics").is_some()
+    }
+
+    pub fn check_others(&self) {
+        let check = |endpoint| {
+            let connection = Connection::open(endpoint, SENDS)?;
+            if connection.has_answered() { Ok(()) } else { connection.check(None) }
+        };
+        self.others_checked.call_once(|| {
+            if let Err(error) = self.others.iter().try_for_each(check) {
+                self.halt(error);
+            }
+        });
+    }
+
+    /// A row gets its `outcome` only if the endpoint takes the same request with another prompt.
+    pub fn unless_endpoint_fails(
+        &self,
+        connection: &Connection,
+        outcome: Result<Outcome>,
+    ) -> Result<Outcome> {
+        if self.is_halted() {
+            return Ok(unavailable());
+        }
+        connection
+            .check(Some(&self.rubric.shape))
+            .map_or_else(|error| Ok(self.halt(error)), |()| outcome)
+    }
+}
+
+pub(super) fn unavailable() -> Outcome {
+    Outcome::Pending("endpoint_unavailable".to_owned())
 }
 
 impl Operator for Judge {
@@ -143,7 +187,7 @@ impl Operator for Judge {
         if let Some(endpoint) = self.endpoint.as_ref().filter(|_| !rows.is_empty()) {
             let backend = match &self.batch_folder {
                 Some(folder) => Backend::Files(Batch::open(folder, &self.stage)?),
-                None => Backend::Live(Box::new(endpoint.connect()?)),
+                None => Backend::Live(Box::new(Connection::open(endpoint, SENDS)?)),
             };
             self.backend.get_or_init(|| backend);
         }
@@ -154,11 +198,7 @@ impl Operator for Judge {
         let (Some(endpoint), Some(backend)) = (&self.endpoint, self.backend.get()) else {
             return Ok(Outcome::Pending("no_model".to_owned()));
         };
-        let prompt = self.rubric.prompt(row, endpoint.prompt_tokens.get())?;
-        let request = json!([endpoint.identity(), prompt.system, prompt.user]).to_string();
-        let key = blake3::hash(request.as_bytes()).to_hex()[..32].to_owned();
-        let archive = Archive::open(&context.store_dir, key)?;
-        let mut question = Question { judge: self, endpoint, prompt, archive };
+        let mut question = Question::open(self, endpoint, row, &context.store_dir)?;
         match backend {
             Backend::Live(connection) => question.ask_live(connection),
             Backend::Files(batch) => question.ask_by_file(batch),
@@ -193,137 +233,16 @@ impl Operator for Judge {
             .iter()
             .filter_map(|row| self.rubric.prompt(&row.ok()?, endpoint.prompt_tokens.get()).ok());
         let tokens: u64 = prompts.map(|prompt| prompt.tokens()).sum();
+        let most_out = rows.len().saturating_mul(endpoint.reply_tokens.get()) as u64;
+        let cost = endpoint.prices.map(|prices| {
+            let [least, most] = [0, most_out].map(|out| spend::dollars(prices.of(tokens, out)));
+            format!(", {least} to {most}")
+        });
         Some(format!(
-            "{} calls to {}, about {tokens} tokens in and at most {} out",
+            "{} calls to {}, about {tokens} tokens in and at most {most_out} out{}",
             rows.len(),
             endpoint.name,
-            rows.len().saturating_mul(endpoint.reply_tokens.get())
+            cost.unwrap_or_default()
         ))
     }
-}
-
-/// One prompt on its way to an answer.
-struct Question<'a> {
-    judge: &'a Judge,
-    endpoint: &'a Endpoint,
-    prompt: Prompt,
-    archive: Archive,
-}
-
-impl Question<'_> {
-    fn ask_live(&mut self, connection: &Connection) -> Result<Outcome> {
-        let judge = self.judge;
-        let halt = || judge.halt.lock().expect("no holder panics");
-        let mut tries = 0;
-        loop {
-            let complaint = match self.answer() {
-                Ok(row) => return Ok(Outcome::Done(row)),
-                Err(complaint) if tries == TRIES => return Err(given_up(complaint)),
-                Err(complaint) => complaint,
-            };
-            if halt().is_some() {
-                return Ok(Outcome::Pending("endpoint_unavailable".to_owned()));
-            }
-            let request = match self.request_within_budget(complaint) {
-                Ok(request) => request,
-                Err(waiting) => return Ok(waiting),
-            };
-            let sent = connection.send(&request);
-            let used = sent.as_ref().map_or(Some(0), |raw| {
-                let reply = Reply::parse(raw).ok()?;
-                Some(reply.usage("prompt_tokens")? + reply.usage("completion_tokens")?)
-            });
-            judge.budget.settle(self.most_tokens(), used.unwrap_or(self.most_tokens()));
-            match sent {
-                Ok(raw) => {
-                    judge.has_replied.store(true, Relaxed);
-                    self.archive.add(raw)?;
-                    tries += 1;
-                }
-                Err(Fault::OfRow(error)) => return Err(error),
-                Err(Fault::Unreachable(error)) if judge.has_replied.load(Relaxed) => {
-                    return Err(error);
-                }
-                Err(Fault::OfEndpoint(error) | Fault::Unreachable(error)) => *halt() = Some(error),
-            }
-        }
-    }
-
-    fn ask_by_file(&mut self, batch: &Batch) -> Result<Outcome> {
-        let rounds_before = self.archive.replies.len() / TRIES;
-        for reply in batch.replies(&self.archive.key) {
-            if !self.archive.replies.contains(reply) {
-                self.archive.add(reply.clone())?;
-            }
-        }
-        match self.answer() {
-            Ok(row) => Ok(Outcome::Done(row)),
-            Err(complaint) if self.archive.replies.len() / TRIES > rounds_before => {
-                Err(given_up(complaint))
-            }
-            Err(complaint) => Ok(self.request_within_budget(complaint).map_or_else(
-                |waiting| waiting,
-                |request| {
-                    batch.ask(self.archive.next_id(), &request);
-                    Outcome::Pending("awaiting_batch".to_owned())
-                },
-            )),
-        }
-    }
-
-    fn most_tokens(&self) -> u64 {
-        self.prompt.tokens().saturating_add(self.endpoint.reply_tokens.get() as u64)
-    }
-
-    fn request_within_budget(
-        &self,
-        complaint: Option<String>,
-    ) -> Result<serde_json::Value, Outcome> {
-        if !self.judge.budget.reserve(self.most_tokens()) {
-            self.judge.over_budget.fetch_add(1, Relaxed);
-            return Err(Outcome::Pending("budget_spent".to_owned()));
-        }
-        Ok(self.endpoint.request(&self.prompt, &self.judge.rubric.shape, complaint.as_deref()))
-    }
-
-    /// The row that the first usable reply gives; else what is wrong with the last, if there is one.
-    /// Usage counts the unusable replies too, since they were paid for.
-    fn answer(&self) -> Result<Row, Option<String>> {
-        let rubric = &self.judge.rubric;
-        let mut complaint = None;
-        let mut usage = [("prompt_tokens", None), ("completion_tokens", None)];
-        for raw in &self.archive.replies {
-            let answer = Reply::parse(raw).and_then(|reply| {
-                for (name, sum) in &mut usage {
-                    *sum = sum.iter().copied().chain(reply.usage(name)).reduce(|a: u64, b| a + b);
-                }
-                rubric.shape.read(&reply.content()?, &self.prompt.shown)
-            });
-            match answer {
-                Ok(mut row) => {
-                    let record = [
-                        ("answers", json!(rubric.shape.verdicts(&row))),
-                        ("model", json!(self.endpoint.name)),
-                        ("rubric", json!(rubric.path)),
-                        ("rubric_hash", json!(rubric.hash)),
-                        ("truncated", json!(self.prompt.truncated)),
-                    ];
-                    let usage = usage.map(|(name, sum)| (name, json!(sum)));
-                    row.extend(
-                        record
-                            .into_iter()
-                            .chain(usage)
-                            .map(|(name, value)| (name.to_owned(), value)),
-                    );
-                    return Ok(row);
-                }
-                Err(error) => complaint = Some(error.to_string()),
-            }
-        }
-        Err(complaint)
-    }
-}
-
-fn given_up(complaint: Option<String>) -> anyhow::Error {
-    anyhow!("no usable reply in {TRIES} tries; of the last, {}", complaint.unwrap_or_default())
 }

@@ -72,9 +72,21 @@ impl Reply {
         Ok(Self(body.clone()))
     }
 
-    /// `prompt_tokens` or `completion_tokens`, if the server counted them.
-    pub fn usage(&self, name: &str) -> Option<u64> {
-        self.0["usage"][name].as_u64().filter(|&count| count <= u32::MAX.into())
+    /// Those of the prompt and of the reply, if the server counted them.
+    pub fn tokens(&self) -> [Option<u64>; 2] {
+        let [prompt, completion, total] = ["prompt_tokens", "completion_tokens", "total_tokens"]
+            .map(|name| self.0["usage"][name].as_u64().filter(|&count| count <= u32::MAX.into()));
+        // Gemini bills a model's thoughts, and counts them only in the total.
+        let rest = total.zip(prompt).and_then(|(total, prompt)| total.checked_sub(prompt));
+        [prompt, completion.max(rest)]
+    }
+
+    pub fn has_choices(&self) -> bool {
+        self.0["choices"].is_array()
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.0["choices"][0]["finish_reason"] == "length"
     }
 
     pub fn content(&self) -> Result<String> {
@@ -85,7 +97,7 @@ impl Reply {
         }
         match choice["finish_reason"].as_str() {
             None | Some("stop" | "eos" | "end_turn") => {}
-            Some("length") => bail!("it was cut short at reply_tokens"),
+            Some("length") => bail!("it was cut short at the limit on its tokens"),
             Some(_) => bail!("it ended with {}", start_of(&choice["finish_reason"])),
         }
         match &message["content"] {

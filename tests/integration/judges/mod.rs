@@ -2,5 +2,6 @@
 
 pub mod funnel;
 mod operator;
+mod providers;
 mod repairs;
 pub mod server;

@@ -25,26 +25,26 @@ input = "SELECT column1 AS id, column2 AS title FROM (VALUES (1, 'Thanks!'), (2,
 "#;
 const RUN: [&str; 4] = ["run", "tone.toml", "--model", "small"];
 
-fn workspace() -> Workspace {
+pub fn workspace() -> Workspace {
     let workspace = Workspace::new();
     workspace.write("tone.toml", PIPELINE);
     workspace.write("tone.md", "+++\n[answer]\ntone = [\"kind\", \"rude\"]\n+++\nIs this kind or rude? Be brief.\n{{ title }}\n");
     workspace
 }
 
-fn with<'a>(settings: &[&'a str]) -> Vec<&'a str> {
+pub fn with<'a>(settings: &[&'a str]) -> Vec<&'a str> {
     RUN.into_iter().chain(settings.iter().flat_map(|setting| ["--set", setting])).collect()
 }
 
-fn tone(prompt: &str) -> Value {
+pub fn tone(prompt: &str) -> Value {
     json!({ "rationale": "It reads so.", "tone": if prompt.contains("Hurry") { "rude" } else { "kind" } })
 }
 
-fn well(call: &Call) -> (u16, String) {
+pub fn well(call: &Call) -> (u16, String) {
     answer(&tone(call.prompt()))
 }
 
-fn outcomes(workspace: &Workspace) -> Vec<Value> {
+pub fn outcomes(workspace: &Workspace) -> Vec<Value> {
     workspace.column("SELECT coalesce(tone, status) FROM tone ORDER BY id")
 }
 
@@ -148,19 +148,7 @@ fn a_key_goes_only_to_its_own_endpoint_and_is_never_written() {
 }
 
 #[test]
-fn exhausted_quota_and_an_unsupported_mode_stop_the_run_with_their_cure() {
-    for (status, error, hint) in [
-        (429, json!({ "code": "insufficient_quota" }), "add credit"),
-        (400, json!({ "message": "This response_format type is unavailable now" }), "json_object"),
-    ] {
-        let server = Scripted::start(move |_| (status, json!({ "error": error }).to_string()));
-        assert_contains(
-            &workspace()
-                .fails(with(&[&server.setting(), "params.endpoint_defaults.concurrency=1"])),
-            &[hint],
-        );
-        assert_eq!(server.take_calls().len(), 1);
-    }
+fn a_model_needs_an_endpoint_and_the_second_must_be_another() {
     assert_contains(&workspace().fails(RUN), &["no endpoint is set", "OPENAI_BASE_URL"]);
     assert_contains(
         &workspace().fails(RUN.into_iter().chain(["--model", "small"])),

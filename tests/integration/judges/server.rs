@@ -1,6 +1,7 @@
 //! A chat server on loopback whose replies a test scripts.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
@@ -11,6 +12,7 @@ pub struct Call {
     pub authorization: Option<String>,
     /// How many calls came before with the same model and prompt.
     pub repeat: usize,
+    pub at: Instant,
 }
 
 impl Call {
@@ -22,6 +24,11 @@ impl Call {
     pub fn prompt(&self) -> &str {
         let prompt = self.body["messages"][1]["content"].as_str().unwrap();
         prompt.split("\n\nAn earlier reply").next().unwrap()
+    }
+
+    /// Whether this is the cheap call that tests an endpoint.
+    pub fn is_check(&self) -> bool {
+        self.prompt().starts_with("This only tests the connection")
     }
 
     pub fn asks_for(&self, key: &str) -> bool {
@@ -47,7 +54,16 @@ pub struct Scripted {
 }
 
 impl Scripted {
+    /// The endpoint passes its checks, which `script` does not see and no call records.
     pub fn start(script: impl Fn(&Call) -> (u16, String) + Send + 'static) -> Self {
+        Self::serve(false, script)
+    }
+
+    pub fn with_checks(script: impl Fn(&Call) -> (u16, String) + Send + 'static) -> Self {
+        Self::serve(true, script)
+    }
+
+    fn serve(sees_checks: bool, script: impl Fn(&Call) -> (u16, String) + Send + 'static) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let calls = Arc::new(Mutex::new(Vec::<Call>::new()));
         let scripted = Self {
@@ -62,14 +78,15 @@ impl Scripted {
                     request.headers().iter().find(|header| header.field.equiv("authorization"));
                 let authorization = header.map(|header| header.value.to_string());
                 let body = serde_json::from_reader(request.as_reader()).unwrap();
-                let mut call = Call { body, authorization, repeat: 0 };
+                let mut call = Call { body, authorization, repeat: 0, at: Instant::now() };
                 let mut calls = calls.lock().unwrap();
                 call.repeat = calls
                     .iter()
                     .filter(|c| c.model() == call.model() && c.prompt() == call.prompt())
                     .count();
-                let (status, text) = script(&call);
-                calls.push(call);
+                let is_seen = sees_checks || !call.is_check();
+                let (status, text) = if is_seen { script(&call) } else { answer(&json!({})) };
+                calls.extend(is_seen.then_some(call));
                 // Each connection takes a thread of a small pool, so none is kept open.
                 let reply = ["retry-after-ms: 1", "connection: close"]
                     .into_iter()
