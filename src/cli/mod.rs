@@ -229,8 +229,8 @@ enum Command {
     /// Run one task of a job array; `--slurm` starts these
     #[command(hide = true)]
     Worker { batch: PathBuf, task: usize },
-    /// Say which tools are installed, whether the sandbox works, and how to get the rest
-    Doctor,
+    /// Test the tools, the sandbox, the tokens and the models, and say how to get the rest
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -344,7 +344,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<()> {
         Command::Publish(args) => publish::execute(&global, &args),
         Command::Init(args) => init::execute(&args),
         Command::Worker { batch, task } => cluster::work(&batch, task, &registry()),
-        Command::Doctor => doctor::execute(&global),
+        Command::Doctor(args) => doctor::execute(&global, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut shown_commands(), "foresight", &mut script);

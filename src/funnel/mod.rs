@@ -6,6 +6,7 @@ pub mod judge;
 pub mod mine;
 pub mod validate;
 
+pub use self::forge::check_github_token;
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

@@ -5,6 +5,7 @@ mod architecture;
 mod bucket;
 mod cluster;
 mod curation;
+mod doctor;
 mod engine;
 mod environments;
 mod eval;

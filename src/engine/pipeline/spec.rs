@@ -51,7 +51,7 @@ pub struct Spec {
     pub(super) name: String,
     pub funnel: Vec<String>,
     pub(super) key: Option<String>,
-    pub(super) params: Row,
+    pub params: Row,
     /// Parameters that the outermost file adds to those of its includes.
     pub(super) added_params: Vec<String>,
     pub(super) stages: Vec<(String, Row)>,

@@ -69,7 +69,7 @@ impl Snapshot {
     /// The `command` of the snapshots that a run makes on its way.
     pub const WAVE: &str = "wave";
 
-    pub(super) fn empty(store: &Path) -> Self {
+    pub fn empty(store: &Path) -> Self {
         Self { objects: store.join("objects"), ..Self::default() }
     }
 

@@ -14,6 +14,7 @@ mod threads;
 mod tickets;
 mod trac;
 
+pub use self::github::check_token as check_github_token;
 use crate::engine::pipeline::operator::Registry;
 
 pub fn register(registry: &mut Registry) {

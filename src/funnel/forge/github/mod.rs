@@ -76,8 +76,12 @@ impl Fault {
 impl GitHub {
     /// The address comes from the environment alone, so a shared pipeline cannot redirect a token.
     pub fn new(token: Option<&str>) -> Result<Self> {
+        Self::with_limits(token, Limits::default())
+    }
+
+    fn with_limits(token: Option<&str>, limits: Limits) -> Result<Self> {
         let root = variable("GITHUB_API_URL").unwrap_or_else(|| "https://api.github.com".into());
-        let client = Client::new(&root, token, Limits::default())
+        let client = Client::new(&root, token, limits)
             .context("GITHUB_API_URL or GITHUB_TOKEN")?
             .with_header("accept", "application/vnd.github+json")
             .with_header("x-github-api-version", "2022-11-28");
@@ -128,6 +132,19 @@ impl GitHub {
             _ => Err(response.error()),
         }
     }
+}
+
+/// How much of its quota `GITHUB_TOKEN` has left. Asking uses none of it.
+pub fn check_token() -> Result<String> {
+    let GitHub { service, root } =
+        GitHub::with_limits(variable("GITHUB_TOKEN").as_deref(), Limits::once())?;
+    let response = service.send(&format!("{root}/rate_limit"), None, |_| Retry::No)?;
+    // An Enterprise Server without rate limits says so only to a token that it knows.
+    if response.status == 404 && response.text().contains("Rate limiting is not enabled") {
+        return Ok("accepted".to_owned());
+    }
+    let quota = &accepted(response)?.json::<Value>()?["resources"]["graphql"];
+    Ok(format!("{} of {} points are left this hour", quota["remaining"], quota["limit"]))
 }
 
 fn is_refusal(fault: &Fault) -> bool {
