@@ -56,9 +56,9 @@ impl Refusal {
         Some(Self { status, cause, wait: wait(text) })
     }
 
-    /// Whether no prompt would fare better.
+    /// Whether no prompt would fare better. The words of a 400 do not settle that: it may quote one.
     pub fn is_of_the_endpoint(&self) -> bool {
-        self.cause == Cause::NoCredit || matches!(self.status, 401 | 404 | 405)
+        matches!((self.status, self.cause), (401 | 402 | 404 | 405, _) | (429, Cause::NoCredit))
     }
 }
 

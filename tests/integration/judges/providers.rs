@@ -53,7 +53,7 @@ fn an_endpoint_that_stops_serving_stops_the_run_and_marks_no_row() {
     let refusals = [
         (error(429, json!({ "code": "insufficient_quota" })), "add credit", 1),
         (error(429, json!({ "code": "1113", "message": "Insufficient balance" })), "add credit", 1),
-        (said(400, "Your credit balance is too low to access the Anthropic API."), "add credit", 1),
+        (said(400, "Your credit balance is too low to access the Anthropic API."), "add credit", 2),
         (error(200, json!({ "code": 402, "message": "Insufficient credits" })), "add credit", 1),
         (gemini(429, "You exceeded your current quota", daily), "wait for the quota", 1),
         (gemini(400, "API key not valid. Please pass a valid API key.", json!([])), "its key", 2),
