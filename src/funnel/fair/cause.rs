@@ -15,8 +15,8 @@ use crate::engine::pipeline::operator::{Outcome, Settings};
 use crate::engine::table::column::{Field, int, text};
 use crate::engine::table::{Row, from_row};
 use crate::funnel::validate::job::Job;
-use crate::model::report::{TestOutcome, TestResult};
 use crate::funnel::validate::probe::{Prober, Search};
+use crate::model::report::{TestOutcome, TestResult};
 use crate::model::state::TreeSpec;
 
 /// How many commits before the oldest failing suspect the tests are tried, if none of them passes.

@@ -350,7 +350,9 @@ impl Operator for RunTests {
         // These hang just before their fix, so without it a time-out needs no second look.
         let hanging = row.get("hanging_tests").and_then(Value::as_array);
         let is_known = |id: &str| hanging.is_some_and(|all| all.iter().any(|one| one == id));
-        Outcome::done(&unless_slow_twice(run, |result| result.report.has_timed_out_beyond(is_known))?)
+        Outcome::done(&unless_slow_twice(run, |result| {
+            result.report.has_timed_out_beyond(is_known)
+        })?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agent;
 mod checkout;
+mod docker;
 mod failures;
 mod mini_swe_agent;
 mod patches;

@@ -126,7 +126,8 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
     project.land(ADD_MEAN, MEAN, &[&old, TEST_MEAN].concat());
     project.land(FIX_MEAN, SAFE_MEAN, &[&old, TEST_MEAN, TEST_EMPTY].concat());
     project.run(&["--set=params.max_tests=5", "--until=executable"]);
-    let sets = project.workspace.sql("SELECT * FROM executable WHERE instance_id = 'lib__1-2'").remove(0);
+    let sets =
+        project.workspace.sql("SELECT * FROM executable WHERE instance_id = 'lib__1-2'").remove(0);
     assert_eq!(sets["FAIL_TO_PASS"], json!(["tests.test_core::test_mean"]));
     assert!(sets["PASS_TO_PASS"].to_string().contains("a.txt"), "{}", sets["PASS_TO_PASS"]);
 }
@@ -134,7 +135,8 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
 #[test]
 fn a_hang_is_traced_to_its_cause_and_held_out() {
     let project = Project::start("");
-    let hanging = MEAN.replace("    return", "    values or __import__('time').sleep(60)\n    return");
+    let hanging =
+        MEAN.replace("    return", "    values or __import__('time').sleep(60)\n    return");
     project.land(ADD_MEAN, &hanging, TEST_MEAN);
     project.land(FIX_MEAN, SAFE_MEAN, &[TEST_MEAN, TEST_EMPTY].concat());
     project.run(&["--set=params.test_timeout=2"]);
