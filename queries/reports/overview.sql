@@ -1,5 +1,5 @@
 -- How many chains a split has, and how many of them are of each kind that the dataset card counts. A figure that
--- has a third entry is given only if that column has a value in some row.
+-- has a third entry is left out if it is 0 because that column has no value in any row.
 {% import "queries/macros/reports.sql" as r %}
 {% set figures = [
   ["chains", "count(*)"],
@@ -27,7 +27,7 @@
 ] -%}
 WITH counted AS (
   SELECT [{% for figure in figures %}
-    {% if figure | length > 2 %}CASE WHEN count({{ figure[2] | identifier }}) > 0 THEN {{ figure[1] | safe }} END{% else %}{{ figure[1] | safe }}{% endif %}
+    {% if figure | length > 2 %}CASE WHEN count({{ figure[2] | identifier }}) + {{ figure[1] | safe }} > 0 THEN {{ figure[1] | safe }} END{% else %}{{ figure[1] | safe }}{% endif %}
     {%- if not loop.last %}, {% endif %}{% endfor %}] AS counts
   FROM {{ r.rows_of(split | default("test")) }}
 )

@@ -117,11 +117,13 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
     let collector = "import pytest\n\nclass Sample(pytest.Item):\n    def runtest(self): pass\n\n\
         class Samples(pytest.File):\n    def collect(self): yield Sample.from_parent(self, name='')\n\n\
         def pytest_collect_file(file_path, parent):\n    \
-        if file_path.suffix == '.txt': return Samples.from_parent(parent, path=file_path)\n";
+        if file_path.suffix == '.case': return Samples.from_parent(parent, path=file_path)\n";
     let project = Project::start("");
     project.repo.set_time(1_700_000_000);
-    project.repo.commit("Test samples", &[("tests/conftest.py", collector), ("tests/a.txt", "1")]);
-    project.repo.write("tests/a.txt", "2");
+    project
+        .repo
+        .commit("Test samples", &[("tests/conftest.py", collector), ("tests/average.case", "1")]);
+    project.repo.write("tests/average.case", "2");
     let old = many(20, "pass");
     project.land(ADD_MEAN, MEAN, &[&old, TEST_MEAN].concat());
     project.land(FIX_MEAN, SAFE_MEAN, &[&old, TEST_MEAN, TEST_EMPTY].concat());
@@ -129,7 +131,7 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
     let sets =
         project.workspace.sql("SELECT * FROM executable WHERE instance_id = 'lib__1-2'").remove(0);
     assert_eq!(sets["FAIL_TO_PASS"], json!(["tests.test_core::test_mean"]));
-    assert!(sets["PASS_TO_PASS"].to_string().contains("a.txt"), "{}", sets["PASS_TO_PASS"]);
+    assert!(sets["PASS_TO_PASS"].to_string().contains("average.case"), "{}", sets["PASS_TO_PASS"]);
 }
 
 #[test]

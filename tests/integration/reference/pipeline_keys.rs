@@ -9,13 +9,14 @@ use regex::Regex;
 use crate::support::{Workspace, project_root};
 
 /// The struct that each source or operator parses its keys into, if it has any.
-const SETTINGS: [(&str, &str, &str); 11] = [
+const SETTINGS: [(&str, &str, &str); 12] = [
     ("advisories", "funnel/forge/advisories/mod.rs", "Keys"),
     ("agent", "grade/agent/mod.rs", "Keys"),
     ("environment", "funnel/validate/operators.rs", "InferEnvironment"),
     ("grade", "model/state.rs", "JobLimits"),
     ("graft_fix", "model/state.rs", "JobLimits"),
     ("locate_cause", "model/state.rs", "JobLimits"),
+    ("mutate_fix", "model/state.rs", "JobLimits"),
     ("judge", "funnel/judge/operator.rs", "Keys"),
     ("repositories", "funnel/mine/repositories.rs", "Keys"),
     ("run_tests", "model/state.rs", "JobLimits"),
