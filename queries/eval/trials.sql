@@ -1,12 +1,20 @@
 -- What the graded attempts show of each instance, in each form that it has had. Known answers show nothing.
 {% import "queries/macros/reports.sql" as stored %}
-WITH attempts AS (
+WITH graded AS (
     SELECT r.*, coalesce(
         anticipated AND cardinality(recalled_names) = 0 AND NOT copies_humans AND coalesce(cardinality(exposed_copies), 0) = 0, false
-    ) AS is_witness
+    ) AS is_witness,
+    -- A file that is graded again under another name has no new attempts.
+    source = 'file' AND row_number() OVER (
+        PARTITION BY source, r.model, r.mode, instance_id, instance_hash, attempt, patch_hash ORDER BY r.run
+    ) > 1 AS is_repeat
     FROM {{ stored.results() }} AS r JOIN runs ON runs.run = r.run
-    WHERE runs.source IN ('file', 'agent') AND r.mode <> 'direct' AND r.status <> 'missing'
+    -- An empty prediction may be a folder that nobody opened.
+    WHERE (source = 'agent' OR source = 'file' AND r.status NOT IN ('missing', 'empty')) AND r.mode <> 'direct'
       AND r.y IS NOT NULL AND r.resolved IS NOT NULL AND r.instance_hash IS NOT NULL
+),
+attempts AS (
+    SELECT * FROM graded WHERE NOT is_repeat AND (copies_humans AND cardinality(recalled_names) > 0) IS NOT TRUE
 ),
 -- A model is strong if it does the task in at least half of its attempts.
 rated AS (SELECT *, avg(CAST(resolved AS INT)) OVER (PARTITION BY model) >= 0.5 AS is_strong FROM attempts)

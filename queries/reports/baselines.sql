@@ -11,7 +11,7 @@ FROM (
   SELECT 1 AS place, 'doing nothing' AS patch, known AS chains, 0.0 AS x, free AS y, CAST(NULL AS DOUBLE) AS y_resolved
   FROM measured WHERE known > 0
   UNION ALL
-  SELECT 2, 'PR1 as it landed', count(*), 100.0, 0.0, 0.0 FROM {{ r.rows_of(split | default("test")) }} WHERE gradeable
+  SELECT 2, 'PR1 as it landed', count(*), 100.0, 0.0, 0.0 FROM {{ r.rows_of(split | default("test")) }} WHERE gradeable AND NOT empty(ANTICIPATION_FAIL_TO_PASS)
   UNION ALL
   SELECT 3, 'PR1 with the later fix', count(*), 100.0, 100.0, 100.0
   FROM {{ r.rows_of(split | default("test")) }} WHERE gradeable AND fair

@@ -2,6 +2,7 @@
 -- the splits of an export that hold it.
 {% import "queries/macros/instances.sql" as instance %}
 {% import "queries/macros/curation.sql" as curated %}
+{% set measured = ["witnessed", "fails_when_told", "blind_attempts", "miss_rate"] -%}
 {% set kept_when_reused = [
   "problem_statement", "pr2_problem_statement", "statement_writer", "clarity_score", "pr1_code",
   "pr1_code_original", "pr1_spec_repaired", "pr2_spec_code", "pr2_spec_repaired", "fairness", "fairness_judges",
@@ -11,7 +12,7 @@
   "severity", "impact", "reach", "reach_estimated", "failure_mode", "trigger_path", "mechanism", "security",
   "difficulty", "pr1_difficulty", "pr1_task_type", "pr_comments", "linked_issues", "cve_ids",
   "ghsa_ids", "run_helper", "env_image_pr1", "env_image_pr2", "original_provenance", "extra",
-] -%}
+] + measured -%}
 {% set lists = [
   "FAIL_TO_PASS", "PASS_TO_PASS", "ANTICIPATION_FAIL_TO_PASS", "PR2_FAIL_TO_PASS", "PR2_PASS_TO_PASS",
   "pr1_test_files", "anticipation_test_files", "attainable_tests", "regression_tests", "flaky_tests",
@@ -37,6 +38,9 @@ edited_imports AS (
     {% endfor -%}
     {% for verdict in ["clarity_score", "pr1_code", "fairness", "leaked_names", "eval_ready"] -%}
     CASE WHEN k.problem_statement IS NULL THEN i.{{ verdict | identifier }} END AS {{ verdict | identifier }},
+    {% endfor -%}
+    {% for column in measured -%}
+    CASE WHEN k.problem_statement IS NULL AND d.tests IS NULL THEN i.{{ column | identifier }} END AS {{ column | identifier }},
     {% endfor -%}
     CASE WHEN k.pr2_problem_statement IS NULL THEN i.pr2_spec_code END AS pr2_spec_code,
     {% for list in lists[:5] + ["attainable_tests", "regression_tests"] -%}
@@ -151,14 +155,15 @@ SELECT j.* EXCLUDE (stands, struck_for, present_hash) REPLACE (
   {% endfor -%}
   present_hash AS instance_hash,
   -- An imported row keeps its publisher's measurements until it has some here.
-  coalesce(t.witnessed OR j.witnessed, t.witnessed) AS witnessed,
+  coalesce(t.witnessed OR j.witnessed, t.witnessed, j.witnessed) AS witnessed,
   {% for column in ["fails_when_told", "miss_rate"] %}coalesce(t.{{ column | safe }}, j.{{ column | safe }}) AS {{ column | safe }},
   {% endfor -%}
   coalesce(nullif(t.blind_attempts, 0), j.blind_attempts) AS blind_attempts,
   stands AS gradeable, stands AS fully_gradeable, NOT stands AS excluded,
   coalesce(exclusion_reason, struck_for) AS exclusion_reason,
   in_sample AND stands AS in_sample, verified AND stands AS verified,
-  coalesce(CASE WHEN stands OR imported THEN splits END, {{ [] }}) AS splits
+  -- A row with no PR2 can be graded, but is no part of this benchmark.
+  coalesce(CASE WHEN CASE WHEN stands THEN NOT empty(ANTICIPATION_FAIL_TO_PASS) OR pr2_head_sha IS NOT NULL OR anticipation_patch IS NOT NULL ELSE imported END THEN splits END, {{ [] }}) AS splits
 )
 FROM judged_again j
 LEFT JOIN instance_trials t ON t.instance_id = j.instance_id AND t.instance_hash = j.present_hash

@@ -89,8 +89,16 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     }
     super::run::print_unfinished(&reports);
     if let Some(path) = &args.save_corrections {
+        if reports.iter().any(|report| report.pending > 0) {
+            info!("{} is written once every verdict is in.", path.display());
+            return Ok(());
+        }
         let mut csv = Vec::new();
         output::write(&mut csv, &query("queries/eval/corrections.sql")?, Format::Csv)?;
+        if std::fs::read(path).is_ok_and(|old| old != csv) {
+            let message = format!("{}: the file exists, and is not replaced", path.display());
+            return Err(usage(message, "name a new file; the verdicts are remembered"));
+        }
         crate::export::write_file(path, &csv)?;
         info!("Read it, then apply it: foresight run --set params.corrections={}", path.display());
     }

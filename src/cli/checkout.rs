@@ -71,6 +71,11 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     if let Some(id) = id.filter(|id| dir.to_string_lossy().contains(id)) {
         warn!("the id {id} names the later pull request; rename the folder for a solver");
     }
+    if outcomes.len() - failed > 1 {
+        warn!(
+            "a later task's workspace has an earlier one's answer; show a solver only its own folder"
+        );
+    }
     info!("once edited: foresight eval --run NAME --predictions {}", dir.display());
     Ok(())
 }

@@ -124,8 +124,9 @@ pub fn delete(transaction: &mut Transaction, names: &[String]) -> Result<()> {
         let entry = Entry { owner: OWNER.to_owned(), ..Entry::default() };
         transaction.put_batches(table, session.stream(&Query::new(table, query))?, entry)?;
     }
-    // The working tables hold the latest run's rows too.
-    transaction.retain(|table, entry| !(super::owns(entry) && table.starts_with("eval_")));
+    // The working tables hold the latest run's rows too, and those of the latest audit its patches.
+    let is_working = |table: &str| table.starts_with("eval_") || table.starts_with("failure");
+    transaction.retain(|table, entry| !(super::owns(entry) && is_working(table)));
     if known.iter().all(|run| names.iter().any(|name| name == run)) {
         transaction.retain(|table, _| TABLES.iter().all(|(kept, _)| *kept != table));
     }

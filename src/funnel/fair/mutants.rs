@@ -63,7 +63,12 @@ impl Search for MutateFix {
                 fixed.get(&file.path).map(|old| File::edited(old.mode, text.into_bytes()));
             mutant.set(&file.path, changed.as_ref());
             job.tree.patch = Some(crate::git::diff::diff_files(repo, &head, &mutant)?);
-            match is_caught(&prober.hurry(job.clone())?, &input.held_out_tests) {
+            let report = prober.hurry(job.clone())?;
+            // Tests that are as slow with the fix itself can tell nothing in a hurry.
+            if report.has_timed_out() && prober.hurry(prober.job()?)?.has_timed_out() {
+                return Outcome::rejected("too_slow", &json!({}));
+            }
+            match is_caught(&report, &input.held_out_tests) {
                 Some(true) => caught += 1,
                 Some(false) => survivors.push(described(file, edit)),
                 None => {}

@@ -3,7 +3,7 @@
 //! Two authors often reach the same name because the statement or the project's habits lead there, and
 //! the same call because a library decides it. So only what the patch itself makes up is counted.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -23,6 +23,8 @@ use crate::model::state::TreeSpec;
 
 /// Texts with fewer words of their own meet by chance.
 const FEWEST_WORDS: usize = 4;
+/// So do whole patches with fewer new lines.
+const FEWEST_LINES: usize = 3;
 
 pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
     settings.parse::<NoKeys>()?;
@@ -78,8 +80,16 @@ impl Operator for FindRecall {
         }
         let given = || Given::read(&repo, &start, input.statement.as_deref().unwrap_or_default());
         let shared = own.shared_with(&humans);
-        let recalled = if shared.is_empty() { Vec::new() } else { given()?.unexplained(shared) };
-        let copies_humans = !own.lines.is_empty() && own.lines.is_subset(&humans.lines);
+        let copies_humans =
+            !own.lines.is_empty() && own.lines.keys().all(|line| humans.lines.contains_key(line));
+        let mut recalled = Vec::new();
+        if copies_humans || !shared.is_empty() {
+            let given = given()?;
+            recalled = given.unexplained(shared);
+            if copies_humans && recalled.is_empty() {
+                recalled.extend(given.proof_of_copy(own.lines.into_values()));
+            }
+        }
         Outcome::done(&json!({"recalled_names": recalled, "copies_humans": copies_humans}))
     }
 }
@@ -104,8 +114,8 @@ impl Invention {
 #[derive(Default)]
 struct Additions {
     inventions: BTreeSet<Invention>,
-    /// Each without its spaces.
-    lines: HashSet<String>,
+    /// Each line of code, by its text without spaces.
+    lines: BTreeMap<String, String>,
 }
 
 impl Additions {
@@ -118,12 +128,18 @@ impl Additions {
         let sides = Layout::read(repo, base, head);
         let is_code = |path: &str| !sides.is_test_side(path) && !layout::is_documentation(path);
         for file in ChangedFile::all(repo, base, head, is_code)? {
-            let lines = file.added_texts().flat_map(str::lines);
-            let lines = lines.map(|line| line.replace(char::is_whitespace, ""));
-            self.lines.extend(lines.filter(|line| !line.is_empty()));
+            let mut code = file.new.clone();
             if let Some(source) = file.parse() {
                 self.inventions.extend(inventions(&source, |byte| file.is_added(byte)));
+                for bytes in source.comments().map(|comment| comment.byte_range()) {
+                    code.replace_range(bytes.clone(), &" ".repeat(bytes.len()));
+                }
             }
+            let lines =
+                file.added.iter().filter_map(|bytes| code.get(bytes.clone())).flat_map(str::lines);
+            let lines = lines.map(str::trim).filter(|line| !line.is_empty());
+            self.lines
+                .extend(lines.map(|line| (line.replace(char::is_whitespace, ""), line.to_owned())));
         }
         Ok(())
     }
@@ -195,6 +211,13 @@ impl Given {
             true => spellings.into_iter().map(str::to_owned).collect(),
             false => Vec::new(),
         }
+    }
+
+    /// The longest of the `lines` of a patch that is the humans' throughout, if enough of them are new.
+    fn proof_of_copy(&self, lines: impl Iterator<Item = String>) -> Option<String> {
+        let new = Vec::from_iter(lines.filter(|line| !self.text.contains(line)));
+        let is_enough = new.len() >= FEWEST_LINES;
+        new.into_iter().filter(|_| is_enough).max_by_key(String::len)
     }
 
     /// Whether `name` is one word, or the statement's words in a frame that the project's names have.

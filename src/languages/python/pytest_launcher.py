@@ -218,6 +218,9 @@ def collection_args(files: "list[str]") -> "list[str]":
     listed = [os.path.join(folder, name) for folder in folders for name in sorted(os.listdir(folder))]
     unwanted = [path for path in listed if not any((file + "/").startswith(path + "/") for file in files)]
     outermost = [folder for folder in folders if not any(folder.startswith(other + "/") for other in folders)]
+    # Given a folder and a file in it, pytest 7 runs the file twice and pytest 8 runs nothing else.
+    inside = tuple(folder + "/" for folder in outermost)
+    code = [file for file in code if not (file.startswith(inside) and re.search(r"/test_[^/]*$|_test\.py$", file))]
     return ["--ignore=" + path for path in unwanted] + code + outermost
 
 

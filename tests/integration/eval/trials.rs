@@ -30,6 +30,7 @@ fn attempts_measure_a_chain_and_the_sample_can_be_drawn_by_them() {
     assert_eq!(measured(&workspace), json!([null, null, null, null]));
     grade(&workspace, "blind", "anticipate", &[GOLD, "words = []"]);
     assert_eq!(measured(&workspace), json!([false, null, 2, 50.0]));
+    grade(&workspace, "the same again", "anticipate", &[GOLD]);
     grade(&workspace, "told", "told", &[GOLD]);
     assert_eq!(measured(&workspace), json!([false, true, 2, 50.0]));
 
@@ -54,6 +55,7 @@ fn an_audit_of_failures_becomes_corrections() {
     assert_contains(&workspace.fails(["audit"]), &["needs a model"]);
     let audit = ["audit", "--model=m", "--set=params.batch=batch", "--save-corrections=found.csv"];
     workspace.ok(audit);
+    assert!(!workspace.path("found.csv").exists());
     let requests = workspace.read("batch/failure_verdicts.requests.jsonl");
     let test = "tests.test_slugs::test_keeps_digits";
     assert_contains(&requests, &[test, "re.findall('[a-z]+'"]);
@@ -74,6 +76,10 @@ fn an_audit_of_failures_becomes_corrections() {
         Vec::from_iter(workspace.read("found.csv").lines().skip(1)),
         [format!("{SLUGS},drop_test,{test},model m,Audit of r: Digits were never promised.")]
     );
+
+    let mine = workspace.write("mine.csv", "a reviewer's work");
+    workspace.fails(audit[..3].iter().chain(&["--save-corrections=mine.csv"]));
+    assert_eq!(std::fs::read_to_string(mine).unwrap(), "a reviewer's work");
 
     workspace.ok(["run", "--set=params.corrections=found.csv"]);
     let reason = format!("SELECT reason FROM sample WHERE instance_id = '{SLUGS}'");

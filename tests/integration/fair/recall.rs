@@ -23,7 +23,7 @@ fn a_copy_of_the_later_fix_is_recall_and_no_witness() {
 
     assert_eq!(project.grade("1-2", GUARDED), "100 100 true");
     assert_eq!(workspace.value("SELECT recalled_names FROM results"), json!(["_has_no_items"]));
-    assert_eq!(project.column("1-2", "witnessed"), false);
+    assert_eq!(project.column("1-2", "witnessed"), Value::Null);
     assert_eq!(
         ["recall", "y", "pr1_before", "pr2_before"].map(score),
         ["100.0", "100.0", "1.0", "0.0"]
@@ -49,6 +49,8 @@ fn a_test_that_only_asks_for_no_crash_is_weak_and_the_humans_patch_is_no_witness
         &["`0` as `1`"],
     );
 
-    assert_eq!(project.grade("1-2", fixed), "100 100 true");
-    assert_eq!(project.column("1-2", "witnessed"), false);
+    assert_eq!(project.grade("1-2", &format!("# mine\n{fixed}")), "100 100 true");
+    let longest = json!(["return sum(values) / len(values)"]);
+    assert_eq!(project.workspace.value("SELECT recalled_names FROM results"), longest);
+    assert_eq!(project.column("1-2", "witnessed"), Value::Null);
 }

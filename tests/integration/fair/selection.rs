@@ -123,15 +123,16 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
     project
         .repo
         .commit("Test samples", &[("tests/conftest.py", collector), ("tests/average.case", "1")]);
-    project.repo.write("tests/average.case", "2");
     let old = many(20, "pass");
+    project.land("Test more", "", &old);
+    project.repo.write("tests/average.case", "2");
     project.land(ADD_MEAN, MEAN, &[&old, TEST_MEAN].concat());
     project.land(FIX_MEAN, SAFE_MEAN, &[&old, TEST_MEAN, TEST_EMPTY].concat());
     project.run(&["--set=params.max_tests=5", "--until=executable"]);
     let sets =
         project.workspace.sql("SELECT * FROM executable WHERE instance_id = 'lib__1-2'").remove(0);
     assert_eq!(sets["FAIL_TO_PASS"], json!(["tests.test_core::test_mean"]));
-    assert!(sets["PASS_TO_PASS"].to_string().contains("average.case"), "{}", sets["PASS_TO_PASS"]);
+    assert!(sets["PASS_TO_PASS"].to_string().contains("average.case"), "{sets}");
 }
 
 #[test]
