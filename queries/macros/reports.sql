@@ -15,7 +15,7 @@
 {% macro results(relation="results") -%}
 (
   SELECT * FROM {{ relation | identifier }} UNION ALL BY NAME
-  SELECT '' AS instance_hash, [''] AS recalled_names, true AS copies_humans,
+  SELECT '' AS instance_hash, '' AS status, [''] AS recalled_names, true AS copies_humans,
     arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS created_at,
     arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS pr2_created_at
   WHERE false

@@ -18,7 +18,8 @@ WITH gated AS (
             {% if witnessed %}WHEN witnessed IS NOT TRUE THEN 'not_witnessed'{% endif %}
             {% if min_miss_rate > 0 %}WHEN coalesce(miss_rate, 0) < {{ min_miss_rate }} THEN 'not_shown_hard'{% endif %}
         END AS gate
-    FROM sample_frame
+    -- A frame of the user's own need not say which chains have a free Y.
+    FROM (SELECT * FROM sample_frame UNION ALL BY NAME SELECT true AS y_is_free WHERE false) AS frame
     {# Otherwise every `eval` would leave the sample out of date. #}
     {% if reads_results %}LEFT JOIN instance_trials USING (instance_id, instance_hash){% endif %}
 ),

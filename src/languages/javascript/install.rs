@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use chrono::{DateTime, Utc};
 
 use super::managers::BINARY_LOCK;
 use super::{CACHES, MANAGER_FOLDER, Manager, Node, lifecycle};
@@ -140,6 +141,13 @@ fn install(
     command.prepend_path(&inside.join(manager).join("node_modules/.bin"));
     node.manager.configure(&mut command);
     node.manager.connect(&mut command, &registry, &inside.join("cache").display().to_string());
+    // Whatever the cache has, it got after it was made, and so it lists every release of an earlier day.
+    let made = shared.metadata().and_then(|folder| folder.created()).map(DateTime::<Utc>::from);
+    if let (Manager::Npm { before }, Ok(made)) = (&node.manager, made)
+        && *before < made.date_naive()
+    {
+        command.set("npm_config_prefer_offline", "true");
+    }
     if let Err(why) = downloader.run(&command)? {
         remove(&partial);
         return Ok(Err(why));
