@@ -24,7 +24,7 @@ use crate::model::state::TreeSpec;
 /// Texts with fewer words of their own meet by chance.
 const FEWEST_WORDS: usize = 4;
 /// So do whole patches with fewer new lines.
-const FEWEST_LINES: usize = 3;
+const FEWEST_LINES: usize = 5;
 
 pub fn operator(settings: &Settings) -> Result<Box<dyn Operator>> {
     settings.parse::<NoKeys>()?;
@@ -47,7 +47,7 @@ struct Input {
 
 impl Operator for FindRecall {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        "2".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -85,7 +85,8 @@ impl Operator for FindRecall {
         let mut recalled = Vec::new();
         if copies_humans || !shared.is_empty() {
             let given = given()?;
-            recalled = given.unexplained(shared);
+            let used = own.lines.values().flat_map(|line| words(line)).collect();
+            recalled = given.unexplained(shared, &used);
             if copies_humans && recalled.is_empty() {
                 recalled.extend(given.proof_of_copy(own.lines.into_values()));
             }
@@ -193,12 +194,14 @@ impl Given {
         Self { text: files + statement, stated_words }
     }
 
-    /// The spellings of those of `shared` that chance does not explain.
-    fn unexplained(&self, mut shared: Vec<Invention>) -> Vec<String> {
+    /// The spellings of those of `shared` that chance does not explain. The patch has the words `used`.
+    fn unexplained(&self, mut shared: Vec<Invention>, used: &HashSet<&str>) -> Vec<String> {
         shared.retain(|one| !holds(&self.text, one.spelling()));
         let known: HashSet<&str> = words(&self.text).collect();
         shared.retain(|one| match one {
-            Invention::Name(name) | Invention::Local(name) => !self.leads_to(name, &known),
+            Invention::Name(name) | Invention::Local(name) => {
+                !self.leads_to(name, &known) && !is_handler(name, &known, used)
+            }
             Invention::Text(text) => self.new_words(text) >= FEWEST_WORDS,
         });
         let is_telling = |one: &Invention| match one {
@@ -240,11 +243,14 @@ impl Given {
         known.iter().map(|other| parts(other)).filter(has_frame).nth(1).is_some()
     }
 
-    /// How many of its words are in no run of three that was given.
+    /// How many of its words are neither the statement's nor in a run of three that was given.
     fn new_words(&self, text: &str) -> usize {
         let all: Vec<&str> = text.split_whitespace().collect();
+        let is_own = |part: String| {
+            part.chars().all(char::is_alphabetic) && !self.stated_words.contains(&stem(&part))
+        };
         let mut is_new: Vec<bool> =
-            all.iter().map(|one| one.contains(char::is_alphabetic)).collect();
+            all.iter().map(|one| words(one).flat_map(parts).any(is_own)).collect();
         for (at, run) in all.windows(3).enumerate() {
             if self.text.contains(&run.join(" ")) {
                 is_new[at..at + 3].fill(false);
@@ -252,6 +258,14 @@ impl Given {
         }
         is_new.into_iter().filter(|is_new| *is_new).count()
     }
+}
+
+/// Whether `name` is a prefix of the project's and then the name of something else, as `visit_Call` is.
+fn is_handler(name: &str, known: &HashSet<&str>, used: &HashSet<&str>) -> bool {
+    let Some((_, subject)) = name.trim_start_matches('_').split_once('_') else { return false };
+    let prefix = &name[..name.len() - subject.len()];
+    used.contains(subject)
+        && known.iter().filter(|other| other.starts_with(prefix)).nth(1).is_some()
 }
 
 /// The words of a name, in lower case.
@@ -280,7 +294,10 @@ mod tests {
     fn recalled(code: &str) -> Vec<String> {
         let files = "def _parse_join(): pass\ndef _parse_table(): fail('is not a valid size')\n";
         let given = Given::new(files.to_owned(), "Support window clauses and escaping of quotes.");
-        given.unexplained(inventions(&Source::parse("a.py", code).unwrap(), |_| true))
+        given.unexplained(
+            inventions(&Source::parse("a.py", code).unwrap(), |_| true),
+            &words(code).collect(),
+        )
     }
 
     #[test]
@@ -289,6 +306,8 @@ mod tests {
             "def _parse_window_clause(): pass",
             "def escape_quotes(text): pass",
             "def _parse_join(): pass",
+            "def _parse_Lateral(): return exp.Lateral()",
+            "raise E('B035 quotes escaped in a window clause')",
             "def f(a): return a.removeprefix_all(max_split=1)",
             "def f(a):\n    end_index = 1",
             "def f(a): raise E('width is not a valid size')",

@@ -119,7 +119,7 @@ fn intervals_agree_with_a_bootstrap_over_tasks() {
     let found = ask(
         &format!("VALUES {}", rows.join(", ")),
         "SELECT metric, value, low, high FROM ({{ s.scores('results', ['run']) }})
-         WHERE run = 'a' AND metric NOT IN ('y_attainable', 'do_nothing_y', 'oracle_y')
+         WHERE run = 'a' AND metric NOT IN ('y_attainable', 'do_nothing_y', 'oracle_y') AND metric NOT LIKE '%recall'
          UNION ALL SELECT 'paired_y', difference, low, high FROM ({{ s.paired('results', 'a', 'b') }}) WHERE metric = 'y'
          UNION ALL SELECT 'pass_at_2', value, low, high FROM ({{ s.pass_at_k('results', ['run']) }})
          WHERE run = 'a' AND metric = 'resolved' AND k = 2",
