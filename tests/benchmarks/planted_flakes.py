@@ -76,7 +76,7 @@ def main() -> None:
             plant(repo, count)
             for name, binary in [("baseline", args.baseline), ("this build", args.binary)]:
                 rows.append([str(count), name, *graded(Foresight(binary, repo.with_name(name)), repo)])
-    print_table(["flaky tests planted", "", "graded by", "order-dependent tests that fail the gold patch"], rows)
+    print_table(["flaky tests planted", "", "graded by", "order-dependent tests that gold did not pass"], rows)
 
 
 if __name__ == "__main__":
