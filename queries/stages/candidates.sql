@@ -129,6 +129,8 @@ SELECT
     * CASE WHEN title_is_bare THEN 0.6 ELSE 1.0 END
     -- Is it new behaviour with a missed case? An empty patch passes the tests of a mere regression.
     * CASE WHEN pr2_intent = 'regression' OR mining_category = 'regression' THEN 0.6 WHEN pr1_intent = 'feature' THEN 1.6 ELSE 1.0 END
+    -- Will an agent miss the case? More often where the fix is too new for it to have seen.
+    * pow(1.5, greatest(date_part('year', pr2_created_at) - 2024, 0))
     -- Is it likely to repeat another chain?
     * CASE WHEN is_copy THEN 0.5 ELSE 1.0 END
     -- Will PR2's tests run on PR1's code? Less often as the two drift apart, or either grows.
