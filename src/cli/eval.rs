@@ -373,7 +373,10 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let reports = swebench::write(&snapshot, &run, store.dir())?;
     drop(transaction);
 
-    print(&scores::table(&Project::current(), &snapshot, &[run.name], args.format)?, args.format)?;
+    print(
+        &scores::table(&Project::current(), &snapshot, &[run.name], None, args.format)?,
+        args.format,
+    )?;
     print_warnings(&Project::current(), &snapshot)?;
     let scored =
         Query::new("eval", "SELECT 1 FROM eval_results WHERE coalesce(x, y) IS NOT NULL LIMIT 1");

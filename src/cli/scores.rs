@@ -35,7 +35,7 @@ pub struct CompareArgs {
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
     let Args { runs, cutoff, format } = args;
-    print(&scores::dated_table(&Project::current(), &snapshot, runs, *cutoff, *format)?, *format)
+    print(&scores::table(&Project::current(), &snapshot, runs, *cutoff, *format)?, *format)
 }
 
 pub fn compare(global: &Global, args: &CompareArgs) -> Result<()> {

@@ -58,8 +58,13 @@ pub fn scores(
         &runs.each_ref().map(|run| ledger::settings(run, &grader, "in_sample")),
         &[],
     )?;
-    let table =
-        scores::table(project, transaction.snapshot(), &runs.map(|run| run.name), Format::Table)?;
+    let table = scores::table(
+        project,
+        transaction.snapshot(),
+        &runs.map(|run| run.name),
+        None,
+        Format::Table,
+    )?;
     transaction.put_with(
         TABLE,
         &table,

@@ -22,17 +22,8 @@ struct Recorded {
 }
 
 /// The scores of the runs `names`, or of all: laid out for reading, or as numbers, to suit `format`.
+/// With a model's `cutoff`, they say how many chains landed before it.
 pub fn table(
-    project: &Project,
-    snapshot: &Snapshot,
-    names: &[String],
-    format: Format,
-) -> Result<Table> {
-    dated_table(project, snapshot, names, None, format)
-}
-
-/// The same, with how many chains landed before a model's `cutoff`.
-pub fn dated_table(
     project: &Project,
     snapshot: &Snapshot,
     names: &[String],

@@ -8,7 +8,7 @@ use git2::Repository;
 use crate::funnel::validate::tree::mixed;
 use crate::git::files::{File, Files};
 use crate::git::paths;
-use crate::languages::layout::Layout;
+use crate::languages::layout::{Layout, is_documentation};
 use crate::languages::syntax::Source;
 use crate::languages::syntax::merge::differences;
 
@@ -44,6 +44,12 @@ impl ChangedFile {
             changed.push(Self { is_new: !base.contains(&path), path, old, new, added });
         }
         Ok(changed)
+    }
+
+    /// As [`Self::all`], for what is neither on the test side nor documentation.
+    pub fn sources(repo: &Repository, base: &Files, head: &Files) -> Result<Vec<Self>> {
+        let sides = Layout::read(repo, base, head);
+        Self::all(repo, base, head, |path| !sides.is_test_side(path) && !is_documentation(path))
     }
 
     /// As [`Self::all`], for the test side: whole files, and the tests alone of mixed ones.

@@ -12,7 +12,6 @@ use crate::engine::table::{Row, from_row};
 use crate::funnel::validate::probe::{Prober, Search};
 use crate::funnel::validate::tree;
 use crate::git::files::{File, Files};
-use crate::languages::layout::{self, Layout};
 use crate::languages::syntax::{Edit, edited};
 use crate::model::report::{self, Report, StateStatus};
 use crate::model::state::TreeSpec;
@@ -49,9 +48,7 @@ impl Search for MutateFix {
             Err((status, _)) => return Outcome::rejected(report::name(status), &json!({})),
         };
         let head = Files::of_commit(repo, &job.tree.source_sha)?;
-        let sides = Layout::read(repo, &head, &fixed);
-        let is_code = |path: &str| !sides.is_test_side(path) && !layout::is_documentation(path);
-        let files = ChangedFile::all(repo, &head, &fixed, is_code)?;
+        let files = ChangedFile::sources(repo, &head, &fixed)?;
         let all: Vec<(&ChangedFile, Edit)> = files.iter().flat_map(mutations).collect();
 
         (job.tree.transplant_base_sha, job.tree.transplant_head_sha) = (None, None);

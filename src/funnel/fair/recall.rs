@@ -17,7 +17,6 @@ use crate::engine::table::column::{Field, boolean, text_list};
 use crate::engine::table::{Row, from_row};
 use crate::funnel::validate::tree;
 use crate::git::files::Files;
-use crate::languages::layout::{self, Layout};
 use crate::languages::syntax::{Kind, Source, holds, words};
 use crate::model::state::TreeSpec;
 
@@ -69,22 +68,20 @@ impl Operator for FindRecall {
         let commit = |sha: &str| Files::of_commit(&repo, sha);
         let start = commit(&input.start_sha)?;
         let spec = TreeSpec { patch: Some(input.patch), ..TreeSpec::at(&input.start_sha) };
-        let own = match tree::compose(&repo, &spec)? {
-            Ok((patched, _)) => Additions::between(&repo, &start, &patched)?,
-            Err(_) => Additions::default(),
-        };
-        let mut humans = Additions::default();
+        let (mut own, mut humans) = (Additions::default(), Additions::default());
+        if let Ok((patched, _)) = tree::compose(&repo, &spec)? {
+            own.add(&repo, &start, &patched)?;
+        }
         let changes = [(input.pr1_base_sha, input.pr1_head_sha)].into_iter();
         for (base, head) in changes.chain(input.pr2_base_sha.zip(input.pr2_head_sha)) {
             humans.add(&repo, &commit(&base)?, &commit(&head)?)?;
         }
-        let given = || Given::read(&repo, &start, input.statement.as_deref().unwrap_or_default());
         let shared = own.shared_with(&humans);
         let copies_humans =
             !own.lines.is_empty() && own.lines.keys().all(|line| humans.lines.contains_key(line));
         let mut recalled = Vec::new();
         if copies_humans || !shared.is_empty() {
-            let given = given()?;
+            let given = Given::read(&repo, &start, &input.statement.unwrap_or_default())?;
             let used = own.lines.values().flat_map(|line| words(line)).collect();
             recalled = given.unexplained(shared, &used);
             if copies_humans && recalled.is_empty() {
@@ -120,15 +117,8 @@ struct Additions {
 }
 
 impl Additions {
-    fn between(repo: &Repository, base: &Files, head: &Files) -> Result<Self> {
-        let mut additions = Self::default();
-        additions.add(repo, base, head).map(|()| additions)
-    }
-
     fn add(&mut self, repo: &Repository, base: &Files, head: &Files) -> Result<()> {
-        let sides = Layout::read(repo, base, head);
-        let is_code = |path: &str| !sides.is_test_side(path) && !layout::is_documentation(path);
-        for file in ChangedFile::all(repo, base, head, is_code)? {
+        for file in ChangedFile::sources(repo, base, head)? {
             let mut code = file.new.clone();
             if let Some(source) = file.parse() {
                 self.inventions.extend(inventions(&source, |byte| file.is_added(byte)));
