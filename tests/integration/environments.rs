@@ -1,11 +1,12 @@
 //! Environments inferred from small repositories, with the real uv and package index.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
 use crate::support::bed::{Bed, PYPROJECT};
-use crate::support::{assert_contains, succeed};
+use crate::support::{assert_contains, binary, succeed};
 
 const IMPORTS_PKG: (&str, &str) = ("tests/test_it.py", "import pkg\ndef test_ok():\n    pass\n");
 
@@ -340,6 +341,29 @@ fn a_missing_uv_is_fetched_from_the_index() {
     );
     bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
     assert!(cache.join("tools").exists());
+}
+
+#[test]
+fn the_uv_that_a_wheel_installs_comes_before_the_one_on_the_path() {
+    let bed = Bed::new();
+    let sha = bed.commit_package(&[IMPORTS_PKG]);
+    bed.write_pipeline(&[(&sha, &[IMPORTS_PKG.0], None)], "", "");
+    // As `uv tool install` leaves it: both programs in a folder of their own, and a link to one.
+    let (tool, on_path) = (bed.workspace.path("tool"), bed.workspace.path("bin"));
+    fs::create_dir(&tool).unwrap();
+    succeed(Command::new("cp").arg(binary()).arg(which::which("uv").unwrap()).arg(&tool));
+    // This one gives its version and installs nothing. A script would be passed over as a shim.
+    let source = "#include <stdio.h>\nint main(void) { puts(\"uv 99.0.0\"); return 1; }\n";
+    let source = bed.workspace.write("bin/uv.c", source);
+    succeed(Command::new("cc").arg(source).arg("-o").arg(on_path.join("uv")));
+    std::os::unix::fs::symlink(tool.join("foresight"), on_path.join("foresight")).unwrap();
+
+    let mut command = bed.workspace.program(on_path.join("foresight"));
+    command.env("FORESIGHT_CACHE", bed.workspace.path("cache"));
+    command.env("PATH", format!("{}:{}", on_path.display(), std::env::var("PATH").unwrap()));
+    succeed(command.args(["run", "bed.toml"]));
+    bed.assert_passes(&bed.workspace.sql("SELECT * FROM runs")[0], 1);
+    assert!(!bed.workspace.path("cache/tools").exists());
 }
 
 #[test]

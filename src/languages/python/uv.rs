@@ -42,7 +42,8 @@ pub fn program(context: &Context) -> Result<PathBuf> {
     Ok(fetched)
 }
 
-/// The program itself, since a version manager's shim cannot run in the sandbox.
+/// The program itself, since a version manager's shim cannot run in the sandbox. The one that the
+/// wheel depends on comes first: it lies beside this executable, in a folder that need not be on PATH.
 fn installed() -> Option<PathBuf> {
     let is_script = |path: &Path| {
         let mut start = [0; 2];
@@ -54,8 +55,10 @@ fn installed() -> Option<PathBuf> {
         Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
     };
     let behind_shim = std::iter::once_with(|| stdout(Path::new("pyenv"), &["which", "uv"]));
+    let executable = std::env::current_exe().and_then(fs::canonicalize);
+    let beside = executable.map(|path| path.with_file_name("uv")).into_iter();
     let on_path = which::which_all("uv").into_iter().flatten();
-    on_path.chain(behind_shim.flatten().map(PathBuf::from)).find_map(|path| {
+    beside.chain(on_path).chain(behind_shim.flatten().map(PathBuf::from)).find_map(|path| {
         let path = path.canonicalize().ok().filter(|path| !is_script(path))?;
         let version: semver::Version =
             stdout(&path, &["--version"])?.split(' ').nth(1)?.parse().ok()?;
