@@ -1,6 +1,11 @@
 {# Whether a model was named, or a second one. #}
 {% macro has_model(models, position=1) %}{{ (models | length) >= position }}{% endmacro %}
 
+{# Whether models are asked about the chain in column `id`. #}
+{% macro is_asked(id, models, judge_only) -%}
+({{ has_model(models) }}{% if judge_only %} AND array_has({{ judge_only }}, {{ id | safe }}){% endif %})
+{%- endmacro %}
+
 {# A change's title and body as one text. #}
 {% macro text_of(change) -%}
 concat_ws(chr(10) || chr(10), {{ change | safe }}.title, nullif({{ change | safe }}.body, ''))

@@ -7,6 +7,7 @@
 
 {# What a model is shown of each head for which no recipe, and no earlier proposal, passed its trial. #}
 {% macro unsolved(pr, round=1) -%}
+{% import "queries/macros/judges.sql" as m -%}
 SELECT
   e.instance_id, d.runner,
   array_to_string(array_concat(e.tried{% for earlier in range(1, round) %}, r{{ earlier }}.tried{% endfor %}), chr(10)) AS tried,
@@ -16,7 +17,8 @@ FROM {{ pr | safe }}_environments e JOIN pr1_diffs d ON d.instance_id = e.instan
 JOIN {{ of_round(pr ~ "_repaired_environments", earlier) }} r{{ earlier }}
   ON r{{ earlier }}.instance_id = e.instance_id AND r{{ earlier }}.status = 'rejected'
 {%- endfor %}
-WHERE {{ repair_environments and (models | length) > 0 }} AND e.log_end IS NOT NULL AND NOT empty(e.tried)
+WHERE {{ repair_environments }} AND {{ m.is_asked("e.instance_id", models, judge_only) }}
+  AND e.log_end IS NOT NULL AND NOT empty(e.tried)
 ORDER BY e.instance_id
 {%- endmacro %}
 

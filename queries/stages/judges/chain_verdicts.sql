@@ -17,7 +17,7 @@ SELECT
   {% endfor %}
   chosen.head_sha AS introducer_sha,
   CASE
-    WHEN NOT {{ m.has_model(models) }} OR eligibility.status IS NOT NULL THEN NULL
+    WHEN NOT {{ m.is_asked("c.instance_id", models, judge_only) }} OR eligibility.status IS NOT NULL THEN NULL
     WHEN s.instance_id IS NULL THEN 'over_limit'
     ELSE 'diff_unreadable'
   END AS not_asked

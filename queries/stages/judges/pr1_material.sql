@@ -4,5 +4,5 @@ SELECT t.instance_id, t.text AS description, t.issue, d.patch, d.test_patch, i.i
 FROM pr1_text t
 JOIN pr1_diffs d ON d.instance_id = t.instance_id
 LEFT JOIN pr1_descriptions i ON i.instance_id = t.instance_id
-WHERE {{ m.has_model(models) }} AND t.instance_id IN {{ m.worth_asking() }}
+WHERE {{ m.is_asked("t.instance_id", models, judge_only) }} AND t.instance_id IN {{ m.worth_asking() }}
 ORDER BY t.instance_id

@@ -15,11 +15,11 @@ WITH ranked AS (
   FROM candidates c
   LEFT JOIN rule_verdicts r ON r.instance_id = c.instance_id
   LEFT JOIN earlier_chains e ON e.instance_id = c.instance_id
-  WHERE c.kept AND {{ m.has_model(models) }}
+  WHERE c.kept AND {{ m.is_asked("c.instance_id", models, judge_only) }}
 )
 SELECT * EXCEPT (place, is_due, tried, repos)
 FROM ranked CROSS JOIN (SELECT CAST(count(*) AS DOUBLE) AS repos FROM repositories)
-WHERE forced OR is_due OR (
+WHERE forced OR is_due OR {{ judge_only | length > 0 }} OR (
   ({{ limit }} = 0 OR place <= {{ limit }} * {{ per_place }})
   AND ({{ target }} = 0 OR place <= (ceil({{ target }} / repos) + tried) * {{ per_place }}))
 ORDER BY instance_id

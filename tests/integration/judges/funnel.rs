@@ -166,6 +166,23 @@ fn scripted_judges_drive_the_funnel_to_a_verified_export() {
 }
 
 #[test]
+fn models_judge_only_the_named_chains_and_the_rest_stay_sampled() {
+    let server = Scripted::start(|call| answer(&judge(call)));
+    let (workspace, setting) = (Workspace::with_demo(), server.setting());
+    let sampled = "SELECT instance_id FROM sample WHERE kept ORDER BY 1";
+    let before = workspace.column(sampled);
+    workspace.ok(run_with(&setting, &["--set", r#"params.judge_only=["tidbits__2-9"]"#]));
+
+    assert_eq!(workspace.column(sampled), before);
+    assert_eq!(workspace.column("SELECT instance_id FROM labels WHERE verified"), ["tidbits__2-9"]);
+    let asked = "SELECT DISTINCT instance_id FROM verdicts WHERE judge IN ('first', 'second')";
+    assert_eq!(workspace.column(asked), ["tidbits__2-9"]);
+
+    let error = workspace.fails(["run", "--set", r#"params.judge_only=["tidbits__2-90"]"#]);
+    assert_contains(&error, &["tidbits__2-90, which is no chain"]);
+}
+
+#[test]
 fn a_verdict_that_is_pending_passes_no_gate() {
     let server = Scripted::start(|call| {
         let spoilt = call.asks_for("eligibility") && call.prompt().contains("Top 10")
