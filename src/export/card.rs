@@ -31,7 +31,7 @@ pub fn write(
         for name in REPORTS {
             let path = format!("queries/reports/{name}.sql");
             let table = selection.query(&path, &json!({"split": config.split}))?;
-            let shown = if name == "labels" { by_axis(&table)? } else { table.clone() };
+            let shown = if name == "labels" { by_axis(&table)? } else { filled_columns(&table)? };
             let rows: Vec<Row> = table.rows()?;
             let markdown = (!shown.is_empty()).then(|| markdown(&shown)).transpose()?;
             tables.insert(
@@ -92,6 +92,19 @@ pub fn by_axis(labels: &Table) -> Result<Table> {
         })
         .collect();
     Table::from_rows(vec![text("label"), text("gradeable chains")], &rows)
+}
+
+/// `table` without the columns that have no value in any row.
+fn filled_columns(table: &Table) -> Result<Table> {
+    let is_filled = |&at: &usize| {
+        table.batches.iter().any(|batch| batch.column(at).logical_null_count() < batch.num_rows())
+    };
+    let kept: Vec<usize> = (0..table.schema.fields().len()).filter(is_filled).collect();
+    let batches = table.batches.iter().map(|batch| batch.project(&kept));
+    Ok(Table {
+        schema: table.schema.project(&kept)?.into(),
+        batches: batches.collect::<Result<_, _>>()?,
+    })
 }
 
 fn markdown(table: &Table) -> Result<String> {

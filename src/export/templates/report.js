@@ -39,8 +39,10 @@ function table(rows, columns, numeric = []) {
   return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
 }
 
+/** Every column that has a value in some row. */
 function wholeTable(rows) {
-  return rows.length ? table(rows, Object.fromEntries(Object.keys(rows[0]).map((name) => [name, name]))) : null;
+  const names = unique(rows.flatMap(Object.keys)).filter((name) => rows.some((row) => isKnown(row[name])));
+  return rows.length ? table(rows, Object.fromEntries(names.map((name) => [name, name]))) : null;
 }
 
 /** Each piece is a class, and where it starts and ends as shares of the whole. */

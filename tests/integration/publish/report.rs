@@ -16,6 +16,7 @@ fn text<'a>(seen: &'a Value, part: &str) -> &'a str {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
     let workspace = Workspace::with_demo();
     let agent = "seq 200000; echo '<img src=x> was said'; echo '<img src=y>' > note.txt";
@@ -42,6 +43,8 @@ fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
         text(&seen, "leaderboard"),
         &["demo-gold", "100.0\n[", "Y of doing nothing", "Y when resolved"],
     );
+    let dataset = text(&seen, "dataset");
+    assert!(dataset.contains("gradeable\tlicense") && !dataset.contains("eval_ready"), "{dataset}");
     assert_contains(text(&seen, "strata"), &["attainability\tproven\t6\t5"]);
     assert_eq!(
         (&seen["points"], &seen["listed"], &seen["found"]),
@@ -67,6 +70,7 @@ fn the_demo_report_shows_the_funnel_the_scores_and_a_chain() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn repository_text_stays_text_and_thousands_of_chains_are_drawn_a_page_at_a_time() {
     let markup = "</script><img src=x onerror=\"document.title='ran'\"><!-- {data} &amp;";
     let mut rows: Vec<Value> = (1..5000).map(|number| row(number, json!({}))).collect();
@@ -96,6 +100,7 @@ fn curate(workspace: &Workspace, steps: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_curator_s_keys_become_corrections_that_a_run_applies() {
     let workspace = Workspace::with_demo();
     let instance = |id: &str| {

@@ -117,3 +117,24 @@ fn parameters_choose_the_split_the_run_and_the_strata() {
         &["test, verified, exported or all"],
     );
 }
+
+#[test]
+fn the_card_has_no_figure_for_what_was_never_judged() {
+    let figures = |verdicts: Value| {
+        let workspace = holding(&[row(1, verdicts)]);
+        workspace.ok(["export", "out"]);
+        workspace.read("out/README.md").split_once("## Limits").unwrap().0.to_owned()
+    };
+    // One verdict of the three that `eval_ready` takes, and no check of fairness.
+    let unjudged = figures(json!({"pr1_code": "A", "fair": false}));
+    for figure in ["eval_ready", "proven attainable", "fair by", "unfair tests", "by rules alone"] {
+        assert!(!unjudged.contains(figure), "{figure} in:\n{unjudged}");
+    }
+    assert_contains(&unjudged, &["| repo | chains | gradeable | license |"]);
+
+    let judged = figures(json!({
+        "eval_ready": false, "attainability": "refuted", "fair": false, "unfair_reason": "older_bug",
+    }));
+    assert_contains(&judged, &["| eval_ready | 0 |", "| synthetic/made-up | 1 | 1 | 0 |"]);
+    assert_contains(&judged, &["| proven attainable | 0 |", "| fair by their tests | 0 |"]);
+}
