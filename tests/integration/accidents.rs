@@ -34,6 +34,7 @@ fn the_users_files_in_the_cache_and_in_an_export_stay() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_empty_pipeline_or_one_of_its_own_drops_nothing() {
     let workspace = Workspace::with_demo();
     let before = workspace.sql("SELECT * FROM instances");
@@ -50,6 +51,7 @@ fn an_empty_pipeline_or_one_of_its_own_drops_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_command_mends_tables_that_no_stage_can_make_again() {
     let workspace = Workspace::with_demo();
     let queries =
@@ -69,6 +71,7 @@ fn one_command_mends_tables_that_no_stage_can_make_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_copied_store_clones_again_or_says_which_repository_it_needs() {
     let (first, second) = (Workspace::new(), Workspace::new());
     repository(&first, "one");

@@ -51,6 +51,7 @@ fn against(endpoint: &str, workspace: &Workspace, args: &[&str]) -> Command {
 }
 
 #[test]
+#[ignore = "needs MinIO"]
 fn the_funnel_runs_in_a_bucket_and_another_machine_reuses_it() {
     let (minio, workspace) = (Minio::start(), Workspace::new());
     let (_repo, repo) = one_chain(&workspace);
@@ -73,6 +74,7 @@ fn the_funnel_runs_in_a_bucket_and_another_machine_reuses_it() {
 }
 
 #[test]
+#[ignore = "needs MinIO"]
 fn a_killed_writer_holds_the_bucket_against_others_and_loses_no_row() {
     let (minio, workspace) = (Minio::start(), quick_rows());
     let run = |cache: &str, rows: usize| {
@@ -145,6 +147,7 @@ fn with_size_limits(endpoint: String) -> String {
 }
 
 #[test]
+#[ignore = "needs MinIO"]
 fn a_file_too_large_for_one_request_goes_up_in_parts() {
     let (minio, workspace) = (Minio::start(), quick_rows());
     let limited = with_size_limits(minio.endpoint.clone());

@@ -76,6 +76,7 @@ impl Cluster {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver() {
     let cluster = Cluster::start();
     let (local, workspace) = (Workspace::new(), Workspace::new());
@@ -133,6 +134,7 @@ fn a_cluster_gives_the_local_tables_through_cancelled_jobs_and_a_killed_driver()
 }
 
 #[test]
+#[ignore = "needs Slurm"]
 fn a_cluster_grades_and_runs_agents_as_this_machine_does() {
     let cluster = Cluster::start();
     let (local, workspace) = (Workspace::with_demo(), Workspace::with_demo());

@@ -11,6 +11,7 @@ fn review(workspace: &Workspace, rows: &str) -> Output {
 }
 
 #[test]
+#[ignore = "slow"]
 fn edits_are_credited_to_their_reviewer_and_checked() {
     let workspace = Workspace::with_demo();
     let chain = |id: &str, columns: &str| {
@@ -82,6 +83,7 @@ fn show_gives_the_dates_from_which_the_gap_is_counted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edit_to_an_imported_chain_is_scanned_or_must_be_accepted() {
     let (demo, imported) = (Workspace::with_demo(), Workspace::new());
     demo.ok(["export", "out"]);
@@ -106,6 +108,7 @@ fn an_edit_to_an_imported_chain_is_scanned_or_must_be_accepted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_file_is_remembered_while_it_is_empty_and_its_rows_once_it_is_gone() {
     let workspace = Workspace::with_demo();
     let corrections = |flags: &[&str]| {

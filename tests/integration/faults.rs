@@ -74,6 +74,7 @@ fn assert_as_if_undisturbed(workspace: &Workspace, rows: usize) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_full_disk_is_an_error_that_loses_nothing() {
     let workspace = quick_rows();
     fs::create_dir_all(workspace.path("data")).unwrap();

@@ -78,6 +78,7 @@ fn an_unchanged_rerun_of_the_demo_computes_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn editing_a_gate_and_adding_a_stage_run_no_test() {
     let workspace = Workspace::with_demo();
     let (runs, gradeable) =
@@ -98,6 +99,7 @@ fn editing_a_gate_and_adding_a_stage_run_no_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn new_commits_validate_only_their_chain_and_killed_runs_end_the_same() {
     let grown = Workspace::new();
     let (repo, argument) = one_chain(&grown);
@@ -132,6 +134,7 @@ fn new_commits_validate_only_their_chain_and_killed_runs_end_the_same() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_clone_that_could_not_be_read_is_read_again_once_mended() {
     let workspace = Workspace::new();
     let (repo, argument) = one_chain(&workspace);

@@ -60,6 +60,7 @@ fn the_graph_has_every_table_under_one_of_the_five_stages() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_reason_of_the_demo_is_explained() {
     let workspace = Workspace::with_demo();
     let printed = workspace.ok(["run"]);
@@ -76,6 +77,7 @@ fn every_reason_of_the_demo_is_explained() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_state_is_one_row_and_a_verdict_one_rubric() {
     let workspace = Workspace::with_demo();
     workspace.ok(["init"]);

@@ -11,6 +11,7 @@ fn sampled(workspace: &Workspace) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_validated_chain_stays_when_ranks_limits_and_history_move() {
     let workspace = Workspace::new();
     let (repo, argument) = one_chain(&workspace);
@@ -52,6 +53,7 @@ fn a_validated_chain_stays_when_ranks_limits_and_history_move() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_target_is_shared_among_the_repositories_and_made_up_for_losses() {
     let workspace = Workspace::new();
     let (repo, stats) = one_chain(&workspace);

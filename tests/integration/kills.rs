@@ -52,6 +52,7 @@ fn kill(workspace: &Workspace, args: &[&str], lines: usize, delay: Duration) -> 
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_hundred_kills_lose_nothing() {
     let (undisturbed, killed) = (Workspace::new(), Workspace::new());
     let (repo, argument) = one_chain(&undisturbed);

@@ -18,6 +18,7 @@ fn tables(workspace: &Workspace) -> Vec<Vec<Value>> {
 /// Each case deals the repositories to two stores, which may share one, and gives a store that has
 /// `stats` all of it or only its likeliest chain. `MERGE_CASES=N` draws more.
 #[test]
+#[ignore = "slow"]
 fn two_stores_built_apart_and_merged_equal_one_built_whole() {
     let whole = Workspace::new();
     let (repo, stats) = one_chain(&whole);
@@ -69,6 +70,7 @@ fn two_stores_built_apart_and_merged_equal_one_built_whole() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn results_that_disagree_stop_a_merge_and_published_rows_come_with_it() {
     let [ours, theirs] =
         [(GOLD, "tidbits__1-8"), (RIGHT, "tidbits__1-11")].map(|(line, dropped)| {

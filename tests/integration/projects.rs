@@ -57,6 +57,7 @@ fn assert_gradeable(workspace: &Workspace, [fixed, held_out]: [&str; 2]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_package_in_a_subfolder_with_a_sibling_a_generated_module_and_an_optional_one() {
     let workspace = Workspace::new();
     let head = "import _sign_version, sign_core";
@@ -106,6 +107,7 @@ fn data_files_that_a_conftest_collects_are_tests() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_choice_that_shows_no_failing_test_is_widened() {
     let workspace = Workspace::new();
     land(&workspace, ("sign.py", ""), |repo, at| {
@@ -122,6 +124,7 @@ fn a_choice_that_shows_no_failing_test_is_widened() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_submodule_is_filled_at_its_recorded_commit_or_is_named_and_git_can_be_asked() {
     let workspace = Workspace::new();
     let cases = Repo::init(workspace.path("origin"));

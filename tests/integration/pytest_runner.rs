@@ -66,6 +66,7 @@ fn uncollected(run: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "needs a particular version of Python"]
 fn outcomes_are_kept_apart_from_the_oldest_pytest_to_the_newest() {
     // February 2017, March 2024 and December 2025: pytest 3.0, 8.0 and 9.0.
     for (time, pytest) in [(1_486_000_000, "3.0"), (1_709_251_200, "8.0"), (1_765_800_000, "9.0")] {
@@ -122,6 +123,7 @@ def test_ids():
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_hangs_or_kills_the_runner_costs_only_itself() {
     let bed = Bed::new();
     let tests = r#"

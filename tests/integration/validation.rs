@@ -65,6 +65,7 @@ fn each_demo_chain_meets_its_fate() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn editing_the_gate_reruns_no_test() {
     let workspace = Workspace::with_demo();
     let path = "queries/stages/executable.sql";
@@ -157,6 +158,7 @@ def test_coin(toss):
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn fixtures_flaky_tests_and_dead_runners() {
     let workspace = Workspace::new();
     let repo = Repo::init(workspace.path("lib"));

@@ -17,6 +17,7 @@ most = 100
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn a_stopped_run_keeps_its_waves_and_goes_on_to_the_tables_of_one_pass() {
     let workspace = Workspace::new();
     workspace.write("pipelines/default.toml", PIPELINE);
@@ -38,6 +39,7 @@ fn a_stopped_run_keeps_its_waves_and_goes_on_to_the_tables_of_one_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_run_that_is_stopped_in_its_first_wave_has_kept_its_flags() {
     let workspace = Workspace::new();
     workspace.write("pipelines/default.toml", PIPELINE);

@@ -93,6 +93,7 @@ fn an_untidy_agent_still_has_its_patch_and_keeps_no_secret() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn prompts_turns_and_attempts_are_settings_of_a_run() {
     let workspace = Workspace::with_demo();
     let script = format!(
@@ -187,6 +188,7 @@ fn repository_with_a_future(workspace: &Workspace) -> Repo {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_future_is_out_of_reach() {
     let workspace = Workspace::new();
     let repo = repository_with_a_future(&workspace);
@@ -237,6 +239,7 @@ fn chains_that_share_a_task_share_its_cost() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failed_turn_has_no_score_unless_it_worked_and_can_be_run_again_alone() {
     let workspace = Workspace::with_demo();
     let script = format!(

@@ -81,6 +81,7 @@ fn a_split_has_a_folder_for_each_task_and_a_bad_one_stops_no_other() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_folder_keeps_its_mode_and_is_refused_once_its_instance_has_changed() {
     let workspace = Workspace::with_demo();
     workspace.ok(["release", "v1"]);

@@ -39,6 +39,7 @@ fn scripted_model(commands: Vec<String>) -> (String, mpsc::Receiver<String>) {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn mini_swe_agent_solves_a_demo_instance() {
     let (url, requests) = scripted_model(vec![
         format!("sed -i \"s/{BASE}/{RIGHT}/\" tidbits/slugs.py"),

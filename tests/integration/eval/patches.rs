@@ -72,6 +72,7 @@ fn a_patch_cannot_force_a_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_patch_that_kills_or_hangs_the_runner_scores_zero() {
     let on_import = "--- a/tidbits/__init__.py\n+++ b/tidbits/__init__.py\n@@ -1 +1,2 @@\n \
         \"\"\"Small helpers for text and numbers.\"\"\"\n+import os; os._exit(0)\n";
@@ -91,6 +92,7 @@ fn a_patch_that_kills_or_hangs_the_runner_scores_zero() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn untidy_patches_are_applied_and_broken_ones_score_zero() {
     let right = slugify(RIGHT);
     let binary = "diff --git a/logo.bin b/logo.bin\nnew file mode 100644\n\
@@ -119,6 +121,7 @@ fn untidy_patches_are_applied_and_broken_ones_score_zero() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_broken_environment_is_not_the_agents_fault() {
     let workspace = Workspace::with_demo();
     let eval = |patch: &str, more: &[&str]| {

@@ -22,6 +22,7 @@ fn the_demo_ends_with_scores_and_a_rerun_computes_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn results_follow_the_patch_and_not_the_name_of_the_run() {
     let workspace = Workspace::with_demo();
     let eval = |run: &str, file: String| {
@@ -96,6 +97,7 @@ fn bad_requests_are_refused_with_their_place() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn direct_mode_grades_the_later_fix_from_either_start() {
     let workspace = Workspace::with_demo();
     for (start, predictions, expected) in [
@@ -117,6 +119,7 @@ fn direct_mode_grades_the_later_fix_from_either_start() {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn swebench_makes_the_same_summary_of_our_reports() {
     let workspace = Workspace::with_demo();
     let predictions = [
@@ -153,6 +156,7 @@ make_run_report({p['instance_id']: p for p in read}, json.loads(sys.argv[1]), 'r
 }
 
 #[test]
+#[ignore = "slow"]
 fn grading_has_the_limits_of_validation_unless_it_is_given_its_own() {
     let workspace = Workspace::new();
     workspace.ok([

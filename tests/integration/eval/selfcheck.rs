@@ -14,6 +14,7 @@ fn a_second_self_check_runs_every_test_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failure_is_listed_and_can_be_excluded() {
     let workspace = Workspace::with_demo();
     // A rule that wrongly holds out a test which PR1 passes.

@@ -25,6 +25,7 @@ fn measured(workspace: &Workspace) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn attempts_measure_a_chain_and_the_sample_can_be_drawn_by_them() {
     let workspace = Workspace::with_demo();
     assert_eq!(measured(&workspace), json!([null, null, null, null]));

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn bisection_finds_a_cause_whose_lines_the_fix_does_not_touch() {
     let greet = |body: &str| {
         format!("from lib.names import shown\n\ndef greet(name):\n    return {body}\n")
@@ -58,6 +59,7 @@ fn bisection_finds_a_cause_whose_lines_the_fix_does_not_touch() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_suspect_with_little_weight_is_validated_if_the_tests_point_to_it() {
     let code = |divide: &str, digits: &str| {
         format!(

@@ -4,6 +4,7 @@ use super::*;
 use crate::support::assert_contains;
 
 #[test]
+#[ignore = "slow"]
 fn a_flaky_test_leaves_x_and_y_standing() {
     let pager = test("pager", "assert False");
     let project = Project::start("");

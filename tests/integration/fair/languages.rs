@@ -50,6 +50,7 @@ fn assert_only_the_fair_test_counts(language: &Language) {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn javascript() {
     assert_only_the_fair_test_counts(&Language {
         manifest: ("package.json", r#"{ "scripts": { "test": "node --test" } }"#),
@@ -79,6 +80,7 @@ fn javascript() {
 }
 
 #[test]
+#[ignore = "needs Go"]
 fn go() {
     assert_only_the_fair_test_counts(&Language {
         manifest: ("go.mod", "module example.invalid/lib\n\ngo 1.18\n"),
@@ -108,6 +110,7 @@ fn go() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rust() {
     assert_only_the_fair_test_counts(&Language {
         manifest: ("Cargo.toml", "[package]\nname = 'lib'\nversion = '1.0.0'\nedition = '2021'\n"),

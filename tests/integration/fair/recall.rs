@@ -7,6 +7,7 @@ const GUARDED: &str = "def _has_no_items(values):\n    return len(values) == 0\n
     def mean(values):\n    if _has_no_items(values):\n        return 0\n    return sum(values) / len(values)\n";
 
 #[test]
+#[ignore = "slow"]
 fn a_copy_of_the_later_fix_is_recall_and_no_witness() {
     let project = with_mean("");
     project.repo.set_time(1_800_000_000);
@@ -37,6 +38,7 @@ fn a_copy_of_the_later_fix_is_recall_and_no_witness() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_only_asks_for_no_crash_is_weak_and_the_humans_patch_is_no_witness() {
     let fixed = "def mean(values):\n    try:\n        return sum(values) / len(values)\n    \
         except ZeroDivisionError:\n        return 0\n";

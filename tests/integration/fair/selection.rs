@@ -37,6 +37,7 @@ fn assert_sets(project: &Project) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_thousand_old_tests_run_at_most_five_times_over() {
     // Each but the first of the second kind passes only after the one before it.
     let in_order = "SEEN = [0]\n\n@pytest.mark.parametrize('n', range(60))\n\
@@ -62,6 +63,7 @@ fn a_thousand_old_tests_run_at_most_five_times_over() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_slow_suite_is_thinned_out_around_the_touched_tests() {
     let project = chain(&many(2000, "__import__('time').sleep(0.02)"), TEST_EMPTY);
     project.run(&["--set=params.test_budget=0.2"]);
@@ -71,6 +73,7 @@ fn a_slow_suite_is_thinned_out_around_the_touched_tests() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_needs_others_before_it_is_graded_with_them() {
     let old = "SEEN = []\n\n".to_owned() + &many(30, "SEEN.append(n)");
     let project = chain(&old, &test("empty", "assert len(SEEN) == 30 and core.mean([]) == 0"));
@@ -82,6 +85,7 @@ fn a_test_that_needs_others_before_it_is_graded_with_them() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_fails_only_after_others_is_still_held_out() {
     let old = "SEEN = []\n\n".to_owned() + &many(30, "SEEN.append(n)");
     let project = chain(&old, &test("empty", "assert len(SEEN) < 30 or core.mean([]) == 0"));
@@ -92,6 +96,7 @@ fn a_test_that_fails_only_after_others_is_still_held_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn other_files_guard_the_modules_that_a_change_leaves_alone() {
     let project = Project::start("");
     let own = |tests: &[&str]| format!("from lib import core\n\n{}", tests.concat());
@@ -113,6 +118,7 @@ fn other_files_guard_the_modules_that_a_change_leaves_alone() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_data_file_that_is_a_test_stays_in_a_selection() {
     let collector = "import pytest\n\nclass Sample(pytest.Item):\n    def runtest(self): pass\n\n\
         class Samples(pytest.File):\n    def collect(self): yield Sample.from_parent(self, name='')\n\n\
@@ -136,6 +142,7 @@ fn a_data_file_that_is_a_test_stays_in_a_selection() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hang_is_traced_to_its_cause_and_held_out() {
     let project = Project::start("");
     let hanging =

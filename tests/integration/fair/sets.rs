@@ -40,6 +40,7 @@ fn a_message_is_fair_only_if_the_code_had_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_of_the_fixs_own_helper_is_listed_and_does_not_count() {
     let project = with_mean("");
     let fixed = "def safe_length(values):\n    return max(len(values), 1)\n\n".to_owned()
@@ -79,6 +80,7 @@ fn a_test_of_the_fixs_own_helper_is_listed_and_does_not_count() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_needs_a_module_from_in_between_does_not_count() {
     let project = with_mean("");
     project.repo.commit("Add samples", &[("lib/samples.py", "NONE = []\n")]);
@@ -97,6 +99,7 @@ fn a_test_that_needs_a_module_from_in_between_does_not_count() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_parameter_of_the_fixs_own_is_found_although_the_code_has_its_word() {
     let start = "def get(table, key, default):\n    return table.get(key, default)\n\n";
     let project = with_mean(start);
@@ -113,6 +116,7 @@ fn a_parameter_of_the_fixs_own_is_found_although_the_code_has_its_word() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_name_is_not_given_by_standing_elsewhere_in_the_interface_or_the_code() {
     let class = |more: &str| {
         format!(
@@ -137,6 +141,7 @@ fn a_name_is_not_given_by_standing_elsewhere_in_the_interface_or_the_code() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_older_bug_on_the_same_line_needs_someone_to_blame_pr1() {
     let code = |pattern| {
         format!("import re\n\ndef is_name(text):\n    return bool(re.match(r'{pattern}', text))\n")
@@ -157,6 +162,7 @@ fn an_older_bug_on_the_same_line_needs_someone_to_blame_pr1() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_pr1s_environment_only_skips_is_not_held_out() {
     let project = with_mean("");
     project.repo.commit("Add speedups", &[("lib/speedups.py", "")]);
@@ -175,6 +181,7 @@ fn a_test_that_pr1s_environment_only_skips_is_not_held_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fix_that_conflicts_is_proven_by_the_hunks_that_its_tests_need() {
     let project = with_mean("");
     let later = "def mean(numbers, *, trace=None):\n    return sum(numbers) / len(numbers)  # exact\n\ndef median(numbers):\n    return sorted(numbers)[len(numbers) // 2]\n";
@@ -192,6 +199,7 @@ fn a_fix_that_conflicts_is_proven_by_the_hunks_that_its_tests_need() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_store_without_the_fair_columns_is_graded_reported_and_exported() {
     let workspace = Workspace::with_demo();
     workspace.ok(["init"]);

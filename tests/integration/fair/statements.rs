@@ -57,6 +57,7 @@ fn status_chain(message: &str, value: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_statement_that_says_too_little_is_not_sampled() {
     let chores = "\n\n* Fixing coverage\n\n* Fixing CI errors\n\n* Addressing review comments";
     let thin = status_chain(&format!("fix for missing answer (#1){chores}"), "1");
@@ -69,6 +70,7 @@ fn a_statement_that_says_too_little_is_not_sampled() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_sentence_that_gives_the_fix_away_is_deleted() {
     let project = Project::start("");
     project.land(

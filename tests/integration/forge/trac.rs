@@ -48,6 +48,7 @@ fn site(url: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn tickets_give_numbers_edges_and_threads() {
     let (project, culprit) = history();
     let trac = Trac::start(&project, &culprit);

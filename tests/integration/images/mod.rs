@@ -38,6 +38,7 @@ fn outcomes(workspace: &Workspace, run: &str, id: &str) -> Vec<Value> {
 
 /// One test, because each layer that its parts share takes seconds to build.
 #[test]
+#[ignore = "needs Podman, Apptainer or a registry"]
 fn images_are_built_pushed_and_graded_in_as_the_local_sandbox_grades() {
     let (site, built) = (Site::new(), Workspace::with_demo());
     let (_registry, address) = site.registry();
@@ -62,6 +63,7 @@ fn images_are_built_pushed_and_graded_in_as_the_local_sandbox_grades() {
 }
 
 #[test]
+#[ignore = "needs Podman, Apptainer or a registry"]
 fn a_shell_in_a_container_has_job_control() {
     let (site, workspace) = (Site::new(), Workspace::with_demo());
     let shell = format!("shell {SLUGS} --engine podman");
@@ -217,6 +219,7 @@ fn a_stranger_grades_in_the_pushed_image(site: &Site, built: &Workspace, engine:
 }
 
 #[test]
+#[ignore = "needs Podman, Apptainer or a registry"]
 fn validation_gives_the_same_outcomes_on_each_engine() {
     let site = Site::new();
     let query = format!(
@@ -237,6 +240,7 @@ fn validation_gives_the_same_outcomes_on_each_engine() {
 }
 
 #[test]
+#[ignore = "needs Podman, Apptainer or a registry"]
 fn what_cannot_be_built_or_run_is_refused_with_a_hint() {
     let (site, workspace) = (Site::new(), Workspace::with_demo());
     for (words, complaint) in [

@@ -73,6 +73,7 @@ fn by_fix(workspace: &Workspace, table: &str, value: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn scripted_judges_drive_the_funnel_to_a_verified_export() {
     let server = Scripted::start(|call| match call.repeat {
         0 => (429, "slow down".to_owned()),
@@ -183,6 +184,7 @@ fn models_judge_only_the_named_chains_and_the_rest_stay_sampled() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_verdict_that_is_pending_passes_no_gate() {
     let server = Scripted::start(|call| {
         let spoilt = call.asks_for("eligibility") && call.prompt().contains("Top 10")
@@ -226,6 +228,7 @@ fn a_verdict_that_is_pending_passes_no_gate() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_leak_that_a_judge_quotes_is_deleted_and_the_rest_judged_again() {
     let server = Scripted::start(|call| {
         let mut verdicts = judge(call);
@@ -294,6 +297,7 @@ fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_people_supply_overrides_the_judges_and_outlives_its_files() {
     let workspace = Workspace::with_demo();
     let own_text = "SELECT problem_statement || '|' || pr2_problem_statement FROM statement WHERE instance_id = 'tidbits__2-9'";

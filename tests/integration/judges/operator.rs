@@ -208,6 +208,7 @@ impl Drop for Running {
 }
 
 #[test]
+#[ignore = "needs llama.cpp"]
 fn a_real_llama_cpp_server_answers_a_rubric() {
     let dir = shared_dir("model-server");
     succeed(Command::new(project_root().join(".ci/model-server")).arg(&dir));

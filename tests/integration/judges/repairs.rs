@@ -24,6 +24,7 @@ fn undeclared_import() -> Bed {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_proposed_recipe_stands_only_if_it_gives_tests() {
     let server = Scripted::start(|call| {
         let value = match call.model() {

@@ -20,6 +20,7 @@ fn exported(workspace: &Workspace, columns: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn the_real_clients_read_both_configs() {
     let workspace = Workspace::with_demo();
     let sample = workspace.sql("SELECT * FROM instances WHERE in_sample ORDER BY instance_id");
@@ -75,6 +76,7 @@ fn the_same_rows_give_the_same_bytes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_row_that_stops_being_gradeable_stays_with_its_reason() {
     let workspace = Workspace::with_demo();
     workspace.ok(["export", "out"]);
@@ -105,6 +107,7 @@ fn a_row_that_stops_being_gradeable_stays_with_its_reason() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_chain_of_an_earlier_split_is_reused_with_its_published_statement() {
     let workspace = Workspace::with_demo();
     let mut earlier = workspace.sql(

@@ -50,6 +50,7 @@ fn chain(commits: [&[(&str, &str)]; 3], time: Option<i64>, sets: &[&str]) -> Wor
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn harbor_loads_tasks_that_have_a_main_reward_no_network_and_no_way_to_force_a_pass() {
     let workspace = Workspace::with_demo();
     workspace.ok(["export", "tasks", "--format", "harbor"]);
@@ -99,6 +100,7 @@ fn harbor_loads_tasks_that_have_a_main_reward_no_network_and_no_way_to_force_a_p
 }
 
 #[test]
+#[ignore = "needs a particular version of Python"]
 fn a_task_installs_and_runs_its_tests_as_validation_did() {
     let tests = "import os, time, lib\n\ndef test_aborts(): os.abort()\n\ndef test_fails(): assert False\n\n\
         def test_hangs(): time.sleep(600)\n\ndef test_old(): assert len(bytes(5 << 30)) > 0\n";
@@ -145,6 +147,7 @@ fn a_task_installs_and_runs_its_tests_as_validation_did() {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn swebench_grades_the_log_of_eval_script_whatever_a_test_is_called() {
     let tests = "const { it } = require('node:test'), assert = require('assert'), lib = require('./lib.js')\n\
         it('old ', () => console.log('>>>>> Tests Errored'))\n";

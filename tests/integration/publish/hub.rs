@@ -49,6 +49,7 @@ fn download(hub: &Hub, workspace: &Workspace, revision: &str) -> BTreeMap<String
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn what_is_published_downloads_as_the_same_bytes() {
     let (hub, workspace) = (Hub::start(), holding(&[row(1, json!({}))]));
     workspace.ok(["import", "rows.jsonl", "--split", "verified"]);
@@ -81,6 +82,7 @@ fn what_is_published_downloads_as_the_same_bytes() {
 }
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn a_cut_connection_leaves_the_earlier_revision_whole() {
     let (hub, workspace) = (Hub::start(), holding(&[row(1, json!({}))]));
     assert_eq!(publish(&hub, &workspace, &["--public"]).code, Some(0));

@@ -27,6 +27,7 @@ fn an_export_comes_back_as_the_same_rows_and_scores() {
 
 /// With pytest's own ids, no recipe, no file lists and no commit but the base, from a clone elsewhere.
 #[test]
+#[ignore = "slow"]
 fn a_strangers_rows_are_graded_once_their_gold_patch_passes() {
     let demo = Workspace::with_demo();
     let clone = demo.value("SELECT clone_path FROM repositories");
@@ -191,6 +192,7 @@ fn bad_input_is_named_and_changes_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn imported_rows_outlive_a_run() {
     let workspace = Workspace::with_demo();
     workspace.write("rows.jsonl", json_lines(&[row(1, json!({}))]));

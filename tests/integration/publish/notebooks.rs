@@ -2,6 +2,7 @@ use super::{answer, client, files};
 use crate::support::{Workspace, assert_contains, binary, project_root};
 
 #[test]
+#[ignore = "needs large Python clients"]
 fn every_notebook_runs_on_the_demo_and_draws() {
     let (workspace, folder) = (Workspace::with_demo(), project_root().join("notebooks"));
     let names = files(&folder)

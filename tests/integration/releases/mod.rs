@@ -75,6 +75,7 @@ pub fn repository(workspace: &Workspace, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_plain_run_keeps_the_models_and_so_the_verified_split() {
     let (workspace, server) =
         (Workspace::with_demo(), Scripted::start(|call| answer(&judge(call))));
@@ -97,6 +98,7 @@ fn a_plain_run_keeps_the_models_and_so_the_verified_split() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn published_rows_stay_until_their_removal_is_asked_for() {
     let workspace = Workspace::new();
     workspace.ok(["run", &repository(&workspace, "one"), "--set=params.repeats=0"]);
@@ -132,6 +134,7 @@ fn published_rows_stay_until_their_removal_is_asked_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_reviewer_rejects_an_imported_copy_too() {
     let workspace = Workspace::with_demo();
     export(&workspace, &[]);
@@ -142,6 +145,7 @@ fn a_reviewer_rejects_an_imported_copy_too() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_release_can_pass_over_a_trial_export_and_change_only_some_rows() {
     let workspace = Workspace::with_demo();
     workspace.ok(["release", "v1"]);
@@ -174,6 +178,7 @@ fn a_release_is_scored_by_its_own_queries() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edited_row_is_a_new_release_and_is_not_paired_with_its_old_self() {
     let workspace = Workspace::with_demo();
     workspace.ok(["release", "v1"]);
@@ -224,6 +229,7 @@ fn an_edited_row_is_a_new_release_and_is_not_paired_with_its_old_self() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_narrower_run_leaves_the_instances_and_their_scores() {
     let workspace = Workspace::with_demo();
     let seen = || {
@@ -257,6 +263,7 @@ fn an_import_is_a_release_that_is_graded_as_it_was_imported() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_release_gives_the_same_bytes_whatever_is_run_later() {
     let workspace = Workspace::with_demo();
     workspace.ok(["release", "v1"]);

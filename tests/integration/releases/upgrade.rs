@@ -17,6 +17,7 @@ fn old_workspace() -> Workspace {
 }
 
 #[test]
+#[ignore = "needs a particular version of Python"]
 fn it_opens_whole_and_its_exported_rows_become_a_release() {
     let workspace = old_workspace();
     assert_contains(&workspace.ok(["release"]).stdout, &["imported", "exported"]);
@@ -54,6 +55,7 @@ fn it_opens_whole_and_its_exported_rows_become_a_release() {
 }
 
 #[test]
+#[ignore = "needs a particular version of Python"]
 fn no_question_that_it_has_paid_for_is_asked_again() {
     let (workspace, server) = (old_workspace(), Scripted::start(|call| answer(&judge(call))));
     let paid: Vec<String> = serde_json::from_str(&workspace.read("questions.json")).unwrap();

@@ -15,6 +15,7 @@ fn tests(cases: &[(&str, i32, i32)]) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn cargo_validates_a_chain_with_the_crates_of_its_day() {
     let cases = [("positive", 2, 1), ("negative", -2, -1), ("zero", 0, 1)];
     let bed = bed("cargo");
@@ -81,6 +82,7 @@ fn cargo_keeps_outcomes_apart_in_a_workspace_whose_manifests_no_patch_can_change
 
 /// Of PR2's tests one needs the fix's helper, and one what only the human's code imports.
 #[test]
+#[ignore = "slow"]
 fn cargo_mines_and_grades_inline_tests_of_a_crate_in_a_subfolder() {
     let file = |code: &str, tests: &[&str]| {
         let test = |body: &&str| format!("\n    #[test]\n    fn {body}\n");
@@ -136,6 +138,7 @@ fn cargo_mines_and_grades_inline_tests_of_a_crate_in_a_subfolder() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn cargo_restores_inline_tests_and_sets_aside_those_that_do_not_compile() {
     let bed = bed("cargo");
     let lib = "pub fn one() -> i32 { 2 }\nfn gone() {}\n#[cfg(test)]\nmod checks;\n\

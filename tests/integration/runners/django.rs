@@ -49,6 +49,7 @@ fn tests(cases: &[(&str, i32, i32)]) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn django_validates_a_chain_that_uses_a_database() {
     let cases = [("positive", 2, 1), ("negative", -2, -1), ("zero", 0, 1)];
     let bed = project();

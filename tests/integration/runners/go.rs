@@ -21,6 +21,7 @@ fn go_tests(cases: &[(&str, i32, i32)]) -> String {
 }
 
 #[test]
+#[ignore = "needs Go"]
 fn go_validates_a_chain_although_a_later_test_file_does_not_compile() {
     let cases = [("Positive", 2, 1), ("Negative", -2, -1), ("Zero", 0, 1)];
     let bed = bed("go");
@@ -67,6 +68,7 @@ func TestWorks(t *testing.T)  { t.Parallel(); fmt.Print("no newline") }
 "#;
 
 #[test]
+#[ignore = "needs Go"]
 fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
     let bed = bed("go");
     let user = "package user\n\nimport (\n\t\"testing\"\n\t\"example.org/former/bed\"\n)\n\n\
@@ -95,6 +97,7 @@ fn go_keeps_outcomes_apart_in_a_project_from_before_modules() {
 }
 
 #[test]
+#[ignore = "needs Go"]
 fn go_gives_each_row_of_a_table_an_id_in_a_module_in_a_subfolder() {
     let rows = ["{\"positive\", 2, 1},\n", "{\"below zero\", -2, -1},\n", "{\"zero\", 0, 1},\n"];
     let table = |count: usize| {
@@ -168,6 +171,7 @@ func TestVaries(t *testing.T) {
 "#;
 
 #[test]
+#[ignore = "needs Go"]
 fn go_counts_no_subtest_twice_and_leaves_none_unrun() {
     let bed = bed("go");
     let sha = bed.repo.commit("Start", &[GO_MOD, ("a_test.go", SUBTESTS)]);
@@ -200,6 +204,7 @@ fn go_counts_no_subtest_twice_and_leaves_none_unrun() {
 }
 
 #[test]
+#[ignore = "needs Go"]
 fn go_keeps_the_ids_of_an_environment_from_before_subtests() {
     let bed = bed("go");
     let test = "package sign\nimport \"testing\"\nfunc TestA(t *testing.T) { t.Run(\"a\", func(*testing.T) {}) }\n";
@@ -213,6 +218,7 @@ fn go_keeps_the_ids_of_an_environment_from_before_subtests() {
 }
 
 #[test]
+#[ignore = "needs Go"]
 fn go_tests_a_workspace_with_c_code_and_a_module_from_the_proxy() {
     let bed = bed("go");
     let module = |name: &str| format!("module example.invalid/{name}\n\ngo 1.18\n");

@@ -40,6 +40,7 @@ fn sign_tests(cases: &[(&str, &str)]) -> String {
 }
 
 #[test]
+#[ignore = "needs Java"]
 fn maven_validates_a_chain_although_a_new_test_does_not_compile_at_the_base() {
     let cases = [
         ("positive", "Sign.of(2) == 1"),
@@ -114,6 +115,7 @@ const PATCH: &str = r#"--- a/java/core/src/main/java-templates/b/Name.java
 "#;
 
 #[test]
+#[ignore = "needs Java"]
 fn maven_keeps_outcomes_apart_in_modules_of_a_subfolder() {
     let bed = bed("maven");
     let parent = pom(

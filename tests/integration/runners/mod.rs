@@ -96,11 +96,17 @@ fn assert_outcomes(bed: &Bed, run: &Value, expected: &[(&str, &str)], uncollecte
 fn doctor_says_what_is_there_and_how_to_get_the_rest() {
     let workspace = Workspace::new();
     let report = workspace.ok(["doctor"]).stdout;
-    assert_contains(&report, &["ok       git ", "ok       sandbox ", "ok       node "]);
+    assert_contains(&report, &["ok       git ", "ok       sandbox "]);
     assert_contains(&report, &["ok       rustc       rustc 1."]);
     let bare = output(workspace.command().arg("doctor").env("PATH", workspace.path("none")));
     assert_contains(&bare.stdout, &["missing  git ", "apt install git", "apt install bubblewrap"]);
-    assert_contains(&report, &["ok       podman ", "ok       apptainer "]);
     assert_contains(&bare.stdout, &["missing  podman ", "missing  docker ", "missing  apptainer "]);
     assert!(!workspace.path("data").exists());
+}
+
+#[test]
+#[ignore = "needs Podman, Apptainer or a registry"]
+fn doctor_finds_the_engines_and_node() {
+    let report = Workspace::new().ok(["doctor"]).stdout;
+    assert_contains(&report, &["ok       podman ", "ok       apptainer ", "ok       node "]);
 }

@@ -21,6 +21,7 @@ fn assert_works(files: Files, body: &str, recipe: &str) {
 const IS_LOCKED: &str = "assert.equal(require('ms/package.json').version, '2.1.1');";
 
 #[test]
+#[ignore = "needs Node.js"]
 fn yarn_4_installs_what_its_lock_file_says() {
     let lock = "__metadata:\n  version: 8\n  cacheKey: 10c0\n\n\"ms@npm:^2.1.0\":\n  version: 2.1.1\n  \
         resolution: \"ms@npm:2.1.1\"\n  languageName: node\n  linkType: hard\n";
@@ -33,6 +34,7 @@ fn yarn_4_installs_what_its_lock_file_says() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn bun_installs_what_its_lock_file_says() {
     let lock = json!({
         "lockfileVersion": 1,
@@ -44,6 +46,7 @@ fn bun_installs_what_its_lock_file_says() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn an_addon_is_compiled_once_the_trial_misses_it() {
     let files = [
         ("package.json", &*manifest("node --test", json!({ "unix-dgram": "2.0.6" }))),
@@ -54,6 +57,7 @@ fn an_addon_is_compiled_once_the_trial_misses_it() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn a_missing_module_and_a_missing_file_are_found_in_what_the_repository_declares() {
     let scripts =
         json!({ "test": "node --test", "tables": "node tools/make.js", "other": "false" });
@@ -67,6 +71,7 @@ fn a_missing_module_and_a_missing_file_are_found_in_what_the_repository_declares
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn a_package_of_the_repository_is_never_taken_from_the_registry() {
     let bed = bed("node");
     let files = [

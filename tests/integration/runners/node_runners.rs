@@ -30,21 +30,25 @@ fn assert_flat_chain(runner: &'static str, version: &str, tests: &str, header: &
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn ava_validates_a_chain_whose_tests_are_in_one_file() {
     assert_flat_chain("ava", "6.1.1", "test.js", "const test = require('ava');", "is");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn tap_validates_a_chain() {
     assert_flat_chain("tap", "15.2.3", "a.test.js", "const { test } = require('tap');", "equal");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn tape_validates_a_chain() {
     assert_flat_chain("tape", "5.7.5", "a.test.js", "const test = require('tape');", "equal");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn jasmine_validates_a_chain_of_a_package_in_a_subfolder() {
     let manifest = manifest("jasmine", json!({ "jasmine": "5.1.0" }));
     let start = [
@@ -82,6 +86,7 @@ fn assert_contained(
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn jasmine_contains_trouble() {
     let trouble = "
         describe('a', () => {
@@ -106,6 +111,7 @@ fn jasmine_contains_trouble() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn ava_contains_trouble() {
     let trouble = "
         test.afterEach((t) => t.false(t.title.includes('torn')));
@@ -158,6 +164,7 @@ const NESTED_OUTCOMES: [(&str, &str); 10] = [
 ];
 
 #[test]
+#[ignore = "needs Node.js"]
 fn tap_contains_trouble() {
     let header = "const { test, pass } = require('tap');";
     let trouble = format!("pass();{NESTED_TROUBLE}");
@@ -166,6 +173,7 @@ fn tap_contains_trouble() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn tape_contains_trouble() {
     let code = ["const test = require('tape');", NESTED_TROUBLE];
     let planted = ("e2e/node_modules/tape/index.js", "process.exit(0);\n");

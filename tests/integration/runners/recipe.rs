@@ -24,6 +24,7 @@ fn test(check: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs CMake"]
 fn a_recipe_takes_a_chain_in_c_through_ctest() {
     let bed = bed("junit_xml");
     let start = [("CMakeLists.txt", ROOT), ("tests/CMakeLists.txt", TESTS)];
@@ -73,6 +74,7 @@ fn a_recipe_takes_a_chain_in_c_through_ctest() {
 }
 
 #[test]
+#[ignore = "needs CMake"]
 fn a_patch_cannot_redefine_a_recipes_tests_and_no_report_is_no_failure() {
     let bed = bed("junit_xml");
     let files = [

@@ -37,6 +37,7 @@ pub fn assert_script_chain(bed: &Bed, start: Files, source: &str, tests: &str, h
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn node_validates_a_chain_that_is_built_in_each_state() {
     let scripts =
         json!({ "test": "npm run build && node --test", "build": "cp source.js built.js" });
@@ -47,6 +48,7 @@ fn node_validates_a_chain_that_is_built_in_each_state() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn mocha_validates_a_chain_with_yarn() {
     let manifest = manifest("mocha", json!({ "mocha": "10.3.0" }));
     let start = [("package.json", &*manifest), ("yarn.lock", "# yarn lockfile v1\n")];
@@ -55,6 +57,7 @@ fn mocha_validates_a_chain_with_yarn() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn jest_validates_a_chain_with_the_packages_of_its_day() {
     let bed = bed("jest");
     let manifest = manifest("jest", json!({ "jest": "*", "unreachable": "github:nobody/nothing" }));
@@ -67,6 +70,7 @@ fn jest_validates_a_chain_with_the_packages_of_its_day() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn a_dependency_may_be_published_after_the_commit() {
     let bed = bed("mocha");
     // Three days before that release of is-number.
@@ -80,6 +84,7 @@ fn a_dependency_may_be_published_after_the_commit() {
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn vitest_validates_a_chain_across_a_pnpm_workspace() {
     let root = manifest("vitest run", json!({ "vitest": "1.3.1" }));
     let start = [
@@ -138,26 +143,31 @@ fn assert_trouble_is_contained(runner: &'static str, packages: Value, header: &s
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn node_contains_trouble() {
     assert_trouble_is_contained("node", json!({}), NODE_TEST, "died");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn mocha_contains_trouble() {
     assert_trouble_is_contained("mocha", json!({ "mocha": "10.3.0" }), "", "died");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn jest_contains_trouble() {
     assert_trouble_is_contained("jest", json!({ "jest": "29.7.0" }), "", "died");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn vitest_contains_trouble() {
     assert_trouble_is_contained("vitest", json!({ "vitest": "1.3.1" }), VITEST, "failed");
 }
 
 #[test]
+#[ignore = "needs Node.js"]
 fn a_patch_cannot_configure_the_runner() {
     let bed = bed("mocha");
     let files = [

@@ -17,7 +17,7 @@ impl Daemon {
         let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn();
         let program = command.get_program().display();
         let child =
-            child.unwrap_or_else(|error| panic!("{program}: {error}; .ci/test installs it"));
+            child.unwrap_or_else(|error| panic!("{program}: {error}; .ci/setup installs it"));
         Self { child, log: log.to_owned() }
     }
 }
