@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use self::environment::toolchain::Tool;
 use self::environment::{Inferred, Locked, Request};
+pub use self::python::installed_uv;
 use self::runner::Runner;
 pub use self::rust::inline;
 use self::syntax::Syntax;

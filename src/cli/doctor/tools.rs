@@ -46,13 +46,14 @@ pub fn findings(context: &Context) -> Result<Vec<(&'static str, Finding)>> {
         "downloading the Go, Java, Node.js or Rust of a commit's time",
         "bash <(curl -L https://micro.mamba.pm/install.sh)",
     );
+    let uv = ("Python, unless a run can fetch it", "pip install uv");
     let conda = conda().unwrap_or("micromamba".into());
 
     let mut findings = vec![
         program("git", ("cloning repositories", "sudo apt install git")),
         ("sandbox", sandbox),
         program("python3", ("Python, unless uv can download it", "sudo apt install python3")),
-        program("uv", ("Python, unless a run can fetch it", "pip install uv")),
+        ("uv", tried(&languages::installed_uv().unwrap_or("uv".into()), uv, uv.1, || Ok(()))),
     ];
     findings.extend(toolchains);
     findings.extend([

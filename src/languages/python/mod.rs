@@ -27,6 +27,7 @@ use regex::Regex;
 
 pub use self::interpreter::Minor;
 pub use self::requirement::Requirement;
+pub use self::uv::installed as installed_uv;
 pub use self::venv::Python;
 use super::environment::ini;
 use super::environment::{Inferred, Request};

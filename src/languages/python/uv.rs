@@ -44,7 +44,7 @@ pub fn program(context: &Context) -> Result<PathBuf> {
 
 /// The program itself, since a version manager's shim cannot run in the sandbox. The one that the
 /// wheel depends on comes first: it lies beside this executable, in a folder that need not be on PATH.
-fn installed() -> Option<PathBuf> {
+pub fn installed() -> Option<PathBuf> {
     let is_script = |path: &Path| {
         let mut start = [0; 2];
         fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
