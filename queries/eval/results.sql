@@ -7,7 +7,7 @@ WITH counted AS (
            count(*) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passed,
            nullif(count(*) FILTER (WHERE counts_for = 'y'), 0) AS y_total,
            count(*) FILTER (WHERE counts_for = 'resolved' AND outcome <> 'passed' AND NOT in_doubt) AS broken,
-           count(*) FILTER (WHERE in_doubt) AS doubts,
+           count(*) FILTER (WHERE in_doubt AND outcome <> 'passed') AS doubts,
            array_agg(test_id ORDER BY test_id) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passes
     FROM eval_result_tests
     GROUP BY request

@@ -16,6 +16,10 @@ SELECT
     -- If `kept_tests` break, the human's commit is run to see whether the patch is to blame.
     -- In a self-check, it is a finding about the instance.
     CASE WHEN (state = 'own' OR start = 'pr2_base') AND round IS NULL THEN kept_tests END AS kept_tests,
+    -- If one of `counted_tests` fails, the state runs again; but not where the patch is known to fail them.
+    CASE WHEN round IS NOT NULL OR (p.patch ~ '^\s*$' AND NOT is_three_way) THEN NULL
+         WHEN state = 'own' THEN x_tests
+         WHEN start <> 'pr1_base' OR p.patch IS DISTINCT FROM pr1_patch THEN y_tests END AS counted_tests,
     CASE WHEN start = 'pr2_base' THEN anticipation_test_files ELSE pr1_test_files END AS control_files,
     CASE WHEN start = 'pr2_base' THEN y_selected_tests ELSE pr1_selected_tests END AS control_selected_tests,
     control_tests

@@ -35,6 +35,7 @@ SELECT
          WHEN source NOT IN ('gold', 'transplant') THEN submitted
          WHEN start = 'pr2_base' THEN anticipation_patch
          ELSE patch END AS patch,
+    patch AS pr1_patch,
     is_transplant AND reference_patch IS NULL AS is_three_way,
     CASE WHEN start = 'pr1_base' THEN FAIL_TO_PASS END AS x_tests,
     CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE ANTICIPATION_FAIL_TO_PASS END AS y_tests,

@@ -22,6 +22,8 @@ FROM (
         CASE WHEN doubts > 0 THEN concat(
             doubts, ' result(s) have their X and Y, but whether they are resolved hangs on a flaky test; ',
             'result_tests.in_doubt names it') END,
+        CASE WHEN flaky > 0 THEN concat(
+            flaky, ' test(s) of X or Y passed only at a second run, and count as passed; result_tests.in_doubt names them') END,
         CASE WHEN missing > 0 THEN concat(
             missing, ' prediction(s) are missing and score 0; --split and --only cover fewer instances') END,
         CASE WHEN crashes > 0 THEN concat(
@@ -38,6 +40,10 @@ FROM (
             '; see results.exposed_copies') END
     ]) AS warning
     FROM counted
-    CROSS JOIN (SELECT count(*) AS slow_tests FROM eval_result_tests WHERE outcome = 'timed_out')
+    CROSS JOIN (
+        SELECT count(*) FILTER (WHERE outcome = 'timed_out') AS slow_tests,
+               count(*) FILTER (WHERE outcome = 'passed' AND in_doubt) AS flaky
+        FROM eval_result_tests
+    )
 )
 WHERE warning IS NOT NULL

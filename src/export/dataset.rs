@@ -155,6 +155,7 @@ fn eval_script(row: &Row) -> Result<String> {
         "test_patch",
         "pr1_test_files",
         "pr1_selected_tests",
+        "FAIL_TO_PASS",
         "runner",
         "test_timeout",
         "timeout",

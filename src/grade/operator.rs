@@ -4,7 +4,8 @@
 //! fails tests that the patch was only meant to leave alone, the human's own commit is run as a
 //! control. If that fails the task's tests too, the row fails: it has no score and is not remembered
 //! as an answer. A test to leave alone that the control fails, or that the patch passes at a second
-//! try, is flaky: it is listed in `doubtful_tests`, and the other outcomes stand.
+//! try, is flaky: it is listed in `doubtful_tests`, and the other outcomes stand. So is a test of X or Y
+//! that passes at a second try, and that counts as passed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -54,6 +55,8 @@ struct Control {
     restore_sha: String,
     environment: String,
     kept_tests: Option<Vec<String>>,
+    /// The tests of X or Y that get a second try; an optional column.
+    counted_tests: Option<Vec<String>>,
     control_files: Vec<String>,
     control_tests: Vec<String>,
 }
@@ -102,6 +105,13 @@ impl Grade {
         }
     }
 
+    /// Under another `attempt`, so that the first run keeps its log.
+    fn second_report(&self, row: &Row, context: &Context) -> Result<Report> {
+        let mut row = row.clone();
+        row.insert("attempt".into(), 0.into());
+        Ok(self.report(&row, context)?.1)
+    }
+
     fn known(&self, control: blake3::Hash) -> Option<Finding> {
         self.controls.lock().ok()?.get(&control).copied()
     }
@@ -124,7 +134,10 @@ impl Grade {
         plain.insert("source_sha".into(), control.restore_sha.clone().into());
         plain.insert("test_files".into(), control.control_files.clone().into());
         plain.insert("only_tests".into(), row.get(CONTROL_SELECTION).cloned().unwrap_or_default());
-        let (_, report) = self.report(&plain, context)?;
+        let (_, mut report) = self.report(&plain, context)?;
+        if report.may_be_unlucky(&control.control_tests) {
+            report.take_passes(&self.second_report(&plain, context)?, &control.control_tests);
+        }
         let health = health(&report, &control.control_tests);
         let failed = not_passed(&report, control.kept_tests());
         let finding = match health {
@@ -139,7 +152,7 @@ impl Grade {
 
 impl Operator for Grade {
     fn fingerprint(&self) -> String {
-        format!("2 {}", self.run_tests.fingerprint())
+        format!("3 {}", self.run_tests.fingerprint())
     }
 
     fn limits(&self) -> Option<Value> {
@@ -181,7 +194,14 @@ impl Operator for Grade {
 
     fn run(&self, row: &Row, context: &Context) -> Result<Outcome> {
         let control: Control = from_row(row)?;
-        let (mut output, report) = self.report(row, context)?;
+        let (mut output, mut report) = self.report(row, context)?;
+        let counted = control.counted_tests.as_deref().unwrap_or_default();
+        let again = report.may_be_unlucky(counted).then(|| self.second_report(row, context));
+        let (again, mut flaky) = (again.transpose()?, Vec::new());
+        if let Some(again) = &again {
+            flaky = report.take_passes(again, counted);
+            output.insert("tests".into(), json!(report.tests));
+        }
         let broken = not_passed(&report, control.kept_tests());
         let does_the_task = health(&report, &control.control_tests).is_ok();
         let needs_control = match (report.state_status, self.known(control.key())) {
@@ -207,11 +227,12 @@ impl Operator for Grade {
         }
         // Only here do these tests decide anything.
         if does_the_task && doubtful.len() < broken.len() {
-            let (_, again) = self.report(row, context)?;
+            let again = again.map_or_else(|| self.second_report(row, context), Ok)?;
             let is_flaky = |test: &&String| doubtful.contains(test) || again.passed(test);
             doubtful = broken.into_iter().filter(is_flaky).collect();
         }
-        output.insert("doubtful_tests".into(), json!(doubtful));
+        flaky.extend(doubtful.into_iter().cloned());
+        output.insert("doubtful_tests".into(), json!(flaky));
         Ok(Outcome::Done(output))
     }
 

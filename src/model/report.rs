@@ -104,6 +104,29 @@ impl Report {
         self.result(test_id).is_some_and(|test| test.outcome == TestOutcome::Passed)
     }
 
+    /// Whether one of `ids` has failed in a way that may be chance. A file that is not collected is
+    /// none, and nor is a time-out.
+    pub fn may_be_unlucky(&self, ids: &[String]) -> bool {
+        let may_be = |id: &String| match self.result(id) {
+            Some(test) => !matches!(test.outcome, TestOutcome::Passed | TestOutcome::TimedOut),
+            None => self.collection_errors.is_empty(),
+        };
+        self.state_status == StateStatus::Ran && ids.iter().any(may_be)
+    }
+
+    /// Counts as passed those of `ids` that pass only in `again`, and gives them. They keep their messages.
+    pub fn take_passes(&mut self, again: &Self, ids: &[String]) -> Vec<String> {
+        let mut flaky = ids.to_vec();
+        flaky.retain(|id| !self.passed(id) && again.passed(id));
+        for pass in flaky.iter().filter_map(|id| again.result(id)) {
+            match self.tests.binary_search_by(|test| test.test_id.cmp(&pass.test_id)) {
+                Ok(at) => self.tests[at].outcome = TestOutcome::Passed,
+                Err(at) => self.tests.insert(at, pass.clone()),
+            }
+        }
+        flaky
+    }
+
     pub fn has_timed_out(&self) -> bool {
         self.has_timed_out_beyond(|_| false)
     }

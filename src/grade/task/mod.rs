@@ -140,6 +140,8 @@ pub fn test(
     };
     let test_files =
         serde_json::from_value(instance.get("pr1_test_files").cloned().unwrap_or_default())?;
+    let counted = instance.get("FAIL_TO_PASS").filter(|_| !patch.is_empty());
+    let counted: Option<Vec<String>> = serde_json::from_value(json!(counted))?;
     let job = Job {
         tree: TreeSpec {
             patch: Some(patch),
@@ -157,7 +159,14 @@ pub fn test(
         limits: JobLimits::of(instance),
         image: None,
     };
-    let result = job.run(&states, &Sandbox::choose(context, false)?, context)?;
-    log.write_all(&fs::read(context.store_dir.join(result.log))?)?;
-    Ok(result.report)
+    let mut run = || {
+        let result = job.run(&states, &Sandbox::choose(context, false)?, context)?;
+        log.write_all(&fs::read(context.store_dir.join(result.log))?)?;
+        anyhow::Ok(result.report)
+    };
+    let (mut report, counted) = (run()?, counted.unwrap_or_default());
+    if report.may_be_unlucky(&counted) {
+        report.take_passes(&run()?, &counted);
+    }
+    Ok(report)
 }
