@@ -20,7 +20,7 @@ use crate::grade::split::{self, Split};
     mut_arg("sets", |sets| sets.hide(true))
 )]
 pub struct Args {
-    /// The one instance to write; without it, DIR gets a folder for each task of the split
+    /// The one instance to write; without it, DIR gets a folder for each task of the split's round
     #[arg(value_name = "INSTANCE_ID")]
     first: Option<String>,
     /// Where to write
@@ -30,6 +30,9 @@ pub struct Args {
     asked: Asked,
     #[command(flatten)]
     split: Split,
+    /// Write each project's Nth oldest task, once the earlier ones are solved: it has their answers
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    round: u32,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -57,24 +60,28 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let (kind, (id, dir)) = (args.asked.settled()?, args.target(global)?);
     let split = id.map_or_else(|| args.split.clone(), Split::of_one);
     let outcomes = args.grading.read(global, &split, |snapshot, grader, instances| {
-        checkout::write(grader, snapshot, instances, kind, (dir, id.is_some()))
+        checkout::write(grader, snapshot, instances, kind, (dir, id.is_some()), args.round as usize)
     })?;
-    let columns = ["instance_id", "folder", "state", "detail"].map(column::text);
-    print(&Table::from_rows(columns.into(), &outcomes)?, args.format)?;
+    let mut columns = ["instance_id", "folder", "state", "detail"].map(column::text).to_vec();
+    columns.push(column::int("round"));
+    print(&Table::from_rows(columns, &outcomes)?, args.format)?;
 
-    let failed = outcomes.iter().filter(|outcome| outcome.state == State::Failed).count();
-    if failed == outcomes.len() {
+    let count = |state| outcomes.iter().filter(|outcome| outcome.state == state).count();
+    let (failed, waiting) = (count(State::Failed), count(State::Waiting));
+    if waiting > 0 {
+        info!(
+            "{waiting} instance(s) wait, since their workspaces have these tasks' answers; \
+             once these are solved, repeat the command with --round {}",
+            args.round + 1
+        );
+    }
+    if failed + waiting == outcomes.len() {
         bail!(problem("no task could be written", "the column `detail` says why"));
     } else if failed > 0 {
         warn!("{failed} instance(s) have no folder; the column `detail` says why");
     }
     if let Some(id) = id.filter(|id| dir.to_string_lossy().contains(id)) {
         warn!("the id {id} names the later pull request; rename the folder for a solver");
-    }
-    if outcomes.len() - failed > 1 {
-        warn!(
-            "a later task's workspace has an earlier one's answer; show a solver only its own folder"
-        );
     }
     info!("once edited: foresight eval --run NAME --predictions {}", dir.display());
     Ok(())

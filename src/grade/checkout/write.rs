@@ -1,4 +1,7 @@
 //! Writes tasks' folders. Nothing that a solver may have edited is ever replaced.
+//!
+//! A later task's workspace has an earlier one's answer. So tasks go out in rounds, each of which
+//! has one task of each project, oldest first.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,6 +24,8 @@ pub enum State {
     Written,
     /// The folder had this task's workspace already.
     Kept,
+    /// It belongs to a later round.
+    Waiting,
     Failed,
 }
 
@@ -30,16 +35,65 @@ pub struct Outcome {
     pub instance_id: String,
     pub folder: Option<PathBuf>,
     pub state: State,
+    pub round: Option<usize>,
     pub detail: Option<String>,
 }
 
-/// Writes a folder in `dir` for each task of `instances`; or, if `is_single`, makes `dir` that folder.
+/// The chains that are one task to a solver.
+struct Turn {
+    fingerprint: String,
+    tasks: Vec<Task>,
+    /// Counted from 1.
+    round: usize,
+}
+
+impl Turn {
+    /// Without the owner, so that a fork counts as the same project.
+    fn project(&self) -> &str {
+        file_name(&self.tasks[0].repo)
+    }
+
+    fn folder_name(&self) -> String {
+        format!("{}-{:.10}", self.project(), self.fingerprint)
+    }
+}
+
+/// Gives each task its place among those of its project, by the age of the commit that it starts from.
+fn in_rounds(sharing: BTreeMap<String, Vec<Task>>) -> Vec<Turn> {
+    let turn = |(fingerprint, tasks)| Turn { fingerprint, tasks, round: 1 };
+    let mut turns = Vec::from_iter(sharing.into_iter().map(turn));
+    turns.sort_by(|a, b| a.project().cmp(b.project()));
+    for own in turns.chunk_by_mut(|a, b| a.project() == b.project()) {
+        // A task whose commit cannot be read comes last, and fails when it is written.
+        let start = |turn: &Turn| {
+            let (clone, sha) = turn.tasks[0].origin().ok()?;
+            let (repo, id) = (crate::git::open(clone).ok()?, git2::Oid::from_str(sha).ok()?);
+            let time = repo.find_commit(id).ok()?.time().seconds();
+            Some((time, id, repo))
+        };
+        let starts = Vec::from_iter(own.iter().filter_map(start).map(|(time, id, _)| (time, id)));
+        own.sort_by_cached_key(|turn| {
+            let Some((time, id, repo)) = start(turn) else { return (i64::MAX, 0) };
+            let tied = starts.iter().filter(|(other, _)| *other == time);
+            (
+                time,
+                tied.filter(|(_, other)| repo.graph_descendant_of(id, *other) == Ok(true)).count(),
+            )
+        });
+        own.iter_mut().zip(1..).for_each(|(turn, round)| turn.round = round);
+    }
+    turns
+}
+
+/// Writes a folder in `dir` for each task of `instances` in `round`; or, if `is_single`, makes `dir`
+/// that folder. Tasks of earlier rounds have no outcome.
 pub fn write(
     grader: &Grader,
     snapshot: &Snapshot,
     instances: Vec<String>,
     (mode, start): (Mode, Start),
     (dir, is_single): (&Path, bool),
+    round: usize,
 ) -> Result<Vec<Outcome>> {
     if !is_single {
         require_room_for_many(dir, mode, start)?;
@@ -56,15 +110,22 @@ pub fn write(
                 instance_id: task.instance_id,
                 folder: None,
                 state: State::Failed,
+                round: None,
                 detail: task.not_ready,
             }),
         }
     }
 
-    let (sharing, release) = (Vec::from_iter(sharing), &grader.release);
-    let written = in_parallel(grader.options.context.jobs, &sharing, |(fingerprint, tasks)| {
-        let own_name = format!("{}-{fingerprint:.10}", file_name(&tasks[0].repo));
-        let folder = if is_single { dir.to_owned() } else { dir.join(own_name) };
+    let (turns, release) = (in_rounds(sharing), &grader.release);
+    if let Some(last) = turns.iter().map(|turn| turn.round).max().filter(|last| *last < round) {
+        bail!(usage(format!("there is no round {round}"), format!("the last is --round {last}")));
+    }
+    let present = if is_single { Vec::new() } else { folders_in(dir)? };
+    let (due, waiting): (Vec<&Turn>, Vec<&Turn>) =
+        turns.iter().filter(|turn| turn.round >= round).partition(|turn| turn.round == round);
+    let written = in_parallel(grader.options.context.jobs, &due, |turn| {
+        let Turn { fingerprint, tasks, .. } = turn;
+        let folder = if is_single { dir.to_owned() } else { dir.join(turn.folder_name()) };
         let entry = |task: &Task| {
             Some(((*alias_of.get(&task.instance_id)?).clone(), task.instance_hash.clone()))
         };
@@ -75,24 +136,43 @@ pub fn write(
             release: release.clone(),
             instances: tasks.iter().filter_map(entry).collect(),
         };
-        let state = write_folder(&folder, &tasks[0], label, |alias| ids.contains_key(alias));
-        (folder, state)
+        if !present.contains(&folder) {
+            require_only_earlier(turn, &turns, &present)?;
+        }
+        let state = write_folder(&folder, &tasks[0], label, |alias| ids.contains_key(alias))?;
+        anyhow::Ok((Some(folder), state))
     })?;
-    for ((_, tasks), (folder, state)) in sharing.into_iter().zip(written) {
+    let waiting = waiting.into_iter().map(|turn| (turn, Ok((None, State::Waiting))));
+    for (turn, state) in due.into_iter().zip(written).chain(waiting) {
         let (folder, state, detail) = match state {
-            Ok(state) => (Some(folder), state, None),
+            Ok((folder, state)) => (folder, state, None),
             Err(error) if is_single => return Err(error),
             Err(error) => (None, State::Failed, Some(format!("{error:#}"))),
         };
-        outcomes.extend(tasks.into_iter().map(|Task { instance_id, .. }| Outcome {
-            instance_id,
+        outcomes.extend(turn.tasks.iter().map(|task| Outcome {
+            instance_id: task.instance_id.clone(),
             folder: folder.clone(),
             state,
+            round: Some(turn.round),
             detail: detail.clone(),
         }));
     }
     outcomes.sort_by(|a, b| a.instance_id.cmp(&b.instance_id));
     Ok(outcomes)
+}
+
+/// Of its project's folders, a new task may stand only beside those of earlier rounds.
+fn require_only_earlier(turn: &Turn, turns: &[Turn], present: &[PathBuf]) -> Result<()> {
+    for folder in present {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_earlier = |other: &Turn| other.round < turn.round && other.folder_name() == name;
+        if name.rsplit_once('-').is_some_and(|(project, _)| project == turn.project())
+            && !turns.iter().any(is_earlier)
+        {
+            bail!("{} may have its answer; name another directory", folder.display());
+        }
+    }
+    Ok(())
 }
 
 /// A told statement beside a blind task would give its answer away.

@@ -58,11 +58,40 @@ fn a_checkout_has_nothing_of_the_future_and_every_kind_of_edit_is_graded() {
     assert_eq!(Vec::from_iter(files), ["staged.py", "tidbits/slugs.py", "untracked.py"]);
 }
 
+fn check_out(workspace: &Workspace, dir: &str, round: u32) -> Vec<Value> {
+    let round = format!("--round={round}");
+    let listed = workspace.ok(["checkout", "--split=test", dir, "--format=json", &round]).stdout;
+    serde_json::from_str(&listed).unwrap()
+}
+
+#[test]
+fn no_task_is_written_beside_its_answer_and_rounds_make_one_run() {
+    let workspace = Workspace::with_demo();
+    let first = workspace.ok(["checkout", "--split=test", "one"]).stderr;
+    assert_contains(&first, &["4 instance(s) wait", "--round 2"]);
+    assert_eq!(fs::read_dir(workspace.path("one")).unwrap().count(), 1);
+    let mut listed = check_out(&workspace, "one", 1);
+    listed.sort_by_key(|row| row["round"].as_i64());
+    let by_age = "SELECT instance_id FROM test ORDER BY created_at, instance_id";
+    let ids = Vec::from_iter(listed.iter().map(|row| row["instance_id"].clone()));
+    assert_eq!(ids, workspace.column(by_age));
+
+    assert_eq!(check_out(&workspace, "two", 2).len(), 4);
+    let earlier = workspace.run(["checkout", "--split=test", "two"]);
+    assert_contains(&earlier.stdout, &["may have its answer"]);
+    assert_eq!((earlier.code, fs::read_dir(workspace.path("two")).unwrap().count()), (Some(1), 1));
+    assert_contains(&workspace.fails(["checkout", "--round=6", "two"]), &["the last is --round 5"]);
+
+    workspace.ok(["eval", "--run=r", "--predictions=one"]);
+    workspace.ok(["eval", "--run=r", "--predictions=two"]);
+    assert_eq!(scored(&workspace, "r").len(), 3);
+}
+
 #[test]
 fn a_split_has_a_folder_for_each_task_and_a_bad_one_stops_no_other() {
     let workspace = Workspace::with_demo();
-    let listed = workspace.ok(["checkout", "--split=test", "all", "--format=json"]).stdout;
-    let listed: Vec<Value> = serde_json::from_str(&listed).unwrap();
+    let mut listed = Vec::from_iter((1..=5).flat_map(|round| check_out(&workspace, "all", round)));
+    listed.retain(|row| row["state"] == "written");
     let folder = |id: &str| {
         let row = listed.iter().find(|row| row["instance_id"] == id).unwrap();
         row["folder"].as_str().unwrap().to_owned()
