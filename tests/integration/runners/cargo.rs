@@ -154,3 +154,36 @@ fn cargo_restores_inline_tests_and_sets_aside_those_that_do_not_compile() {
     let expected = [("checks::stays", "passed"), ("is_one", "failed")];
     assert_outcomes(&bed, &runs[0], &expected, &["src/checks.rs"]);
 }
+
+#[test]
+#[ignore = "slow"]
+fn cargo_passes_a_solution_that_moves_a_module_or_needs_test_items_of_its_own() {
+    let bed = bed("cargo");
+    let tests = "#[cfg(test)]\nmod tests {\n    use super::*;\n    #[test]\n    fn is_one() { assert_eq!(one(), 1) }\n}\n";
+    let old = format!("pub fn one() -> i32 {{ 2 }}\n{tests}");
+    let files = [("Cargo.toml", PACKAGE), ("src/lib.rs", "pub mod x;\n"), ("src/x.rs", &old)];
+    let sha = bed.repo.commit("Start", &files);
+    let solution = |gone: &[&str], files: &[(&str, &str)]| {
+        gone.iter().for_each(|path| drop(bed.repo.git(&["rm", "--quiet", path])));
+        let patch = bed.repo.git(&["diff", &sha, &bed.repo.commit("Solve", files)]) + "\n";
+        bed.repo.git(&["reset", "--quiet", "--hard", &sha]);
+        patch
+    };
+    let moved = [
+        ("src/x/mod.rs", "pub fn one() -> i32 { include!(\"one.in\") }\n"),
+        ("src/x/one.in", "1\n"),
+    ];
+    let twins = "#[cfg(test)]\nuse crate::fake::now;\n#[cfg(not(test))]\nfn now() -> i32 { 1 }\n\
+                 pub fn one() -> i32 { now() }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn own() {}\n}\n";
+    let lib = "pub mod x;\n#[cfg(test)]\nmod fake {\n    pub fn now() -> i32 { 1 }\n}\n";
+    let patches = [
+        solution(&["src/x.rs"], &moved),
+        solution(&[], &[("src/x.rs", twins), ("src/lib.rs", lib)]),
+    ];
+    let states = patches.each_ref().map(|patch| (&*sha, &["src/x.rs"][..], Some(&**patch)));
+    let runs = bed.run(&states, "", "");
+    assert_eq!(runs.len(), 2);
+    for run in &runs {
+        assert_outcomes(&bed, run, &[("x::tests::is_one", "passed")], &[]);
+    }
+}

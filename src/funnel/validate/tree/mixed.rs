@@ -55,6 +55,47 @@ pub fn give_tests(
     Ok(())
 }
 
+/// Gives the file of each module that is new in `files` the name that it has in `theirs`, where its
+/// tests are. The two names of a module mean the same to the compiler.
+pub fn align_modules(
+    repo: &Repository,
+    files: &mut Files,
+    [source, theirs]: [&Files; 2],
+    is_movable: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let is_new = |path: &&String| !source.contains(path) && !theirs.contains(path);
+    for path in files.differences(source).iter().filter(is_new).filter(|path| is_movable(path)) {
+        let Some(text) = text_of(repo, files.get(path))? else { continue };
+        let (other, text) = inline::moved(path, &text);
+        if theirs.contains(&other) && !files.contains(&other) {
+            files.set(path, None);
+            files.insert(&other, File::edited(REGULAR, text.into_bytes()));
+        }
+    }
+    Ok(())
+}
+
+/// Gives back the helpers that `files` had as `patched`, if the code may need them: a fake clock
+/// under `#[cfg(test)]`, say, beside a real one under `#[cfg(not(test))]`.
+pub fn keep_helpers(
+    repo: &Repository,
+    files: &mut Files,
+    [source, patched]: [&Files; 2],
+    layout: &Layout,
+) -> Result<()> {
+    let [mut stripped, mut edited] = [&*files, source].map(|other| patched.differences(other));
+    stripped.retain(|path| layout.is_mixed(path));
+    edited.retain(|path| layout.is_mixed(path));
+    let minds = |path: &String| patched.text(repo, path).is_ok_and(|t| inline::minds_tests(&t));
+    if stripped.iter().chain(&edited).any(minds) {
+        for path in &stripped {
+            let Some(ours) = files.get(path) else { continue };
+            files.insert(path, changed(repo, ours, patched.get(path), inline::with_helpers)?);
+        }
+    }
+    Ok(())
+}
+
 /// Gives the tests at `path` what they import by way of the code of `origin`, where they come from.
 pub fn supply_imports(
     repo: &Repository,

@@ -94,6 +94,9 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
     };
     let guard = Guard::new(&source, reference, layout(&source, reference));
 
+    let overlaid = spec.overlay_sha.as_deref().map(commit).transpose()?;
+    let origin = overlaid.as_ref().unwrap_or(reference);
+
     let mut files = source.clone();
     let mut restored = Vec::new();
     if let Some(text) = &spec.patch {
@@ -101,7 +104,11 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
             Ok(ignored) => restored = ignored,
             Err(error) => return unappliable(StateStatus::PatchDoesNotApply, error),
         }
+        mixed::align_modules(repo, &mut files, [&source, origin], |path| {
+            guard.layout.is_mixed(path) && !spec.test_files.iter().any(|chosen| chosen == path)
+        })?;
     }
+    let patched = (files != source).then(|| files.clone());
     if let (Some(base), Some(head)) = (&spec.transplant_base_sha, &spec.transplant_head_sha) {
         let (base, head) = (commit(base)?, commit(head)?);
         if let Err(error) = transplant::apply(repo, &mut files, &base, &head, &layout(&base, &head))
@@ -110,8 +117,9 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
         }
     }
     guard.restore(repo, &mut files)?;
+    // A gold patch must give the tree that was validated.
+    let patched = patched.filter(|_| files != *reference);
 
-    let overlaid = spec.overlay_sha.as_deref().map(commit).transpose()?;
     if let Some(head) = &overlaid {
         match (spec.overlay_form.as_deref(), &spec.overlay_base_sha) {
             (None | Some("files"), _) => {
@@ -127,8 +135,11 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
             }
         }
     }
+    if let Some(patched) = &patched {
+        mixed::keep_helpers(repo, &mut files, [&source, patched], &guard.layout)?;
+    }
     for path in spec.test_files.iter().filter(|path| guard.layout.is_mixed(path)) {
-        mixed::supply_imports(repo, &mut files, path, overlaid.as_ref().unwrap_or(reference))?;
+        mixed::supply_imports(repo, &mut files, path, origin)?;
     }
 
     cases::narrow(&mut files, &spec.test_files);

@@ -16,7 +16,8 @@ use regex::Regex;
 pub use self::imports::with_imports;
 use self::outline::Outline;
 pub(super) use self::outline::test_item_at;
-pub use self::splice::with_tests;
+pub use self::splice::{with_helpers, with_tests};
+use crate::git::paths::file_name;
 
 /// Whether a file of this name can hold both code and tests.
 pub fn is_possible_in(path: &str) -> bool {
@@ -49,6 +50,30 @@ pub fn looks_all_tests(path: &str, text: &str) -> bool {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:^|[/_])tests?\.rs$").expect("the pattern is valid"));
     text.contains("#![cfg(test)]") || NAME.is_match(path) && !text.contains("#[cfg(test)]")
+}
+
+/// Whether its code differs in a build for tests. Only such code can need a test item.
+pub fn minds_tests(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)\bcfg(?:_attr)?\s*\([\w\s(),=\x22-]*\btest\b")
+            .expect("the pattern is valid")
+    });
+    SIGN.is_match(text) && SIGN.is_match(&sides(text).0)
+}
+
+/// The other name that the file of a module can have, `x.rs` or `x/mod.rs`, and its text for there.
+pub fn moved(path: &str, text: &str) -> (String, String) {
+    static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?m)(\binclude(?:_str|_bytes)?!\s*\(\s*"|^#\[path\s*=\s*")([^/])"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let stem = path.trim_end_matches(".rs");
+    let (other, way_back) = match stem.strip_suffix("/mod") {
+        Some(folder) => (format!("{folder}.rs"), file_name(folder)),
+        None => (format!("{stem}/mod.rs"), ".."),
+    };
+    let rebased = |found: &regex::Captures| format!("{}{way_back}/{}", &found[1], &found[2]);
+    (other, RELATIVE.replace_all(text, rebased).into_owned())
 }
 
 /// The code alone, and the tests alone. Each has blanks for the other, so every byte keeps its place.

@@ -34,6 +34,26 @@ pub fn with_tests(ours: &str, theirs: &str) -> String {
     edited(ours, &edits)
 }
 
+/// `ours` with the test items of `former` that it has lost, less those that hold tests and those
+/// whose like it has now.
+pub fn with_helpers(ours: &str, former: &str) -> String {
+    let Some((home, donor)) = Outline::of(ours).zip(Outline::of(former)) else {
+        return ours.to_owned();
+    };
+    let (present, mut edits) = (home.tests(), Vec::new());
+    for block in &donor.blocks {
+        for (index, item) in block.items.iter().enumerate().filter(|(_, item)| item.is_test) {
+            let text = &former[item.bytes.clone()];
+            let is_replaced =
+                present.iter().any(|(path, own)| **path == block.path && own.key == item.key);
+            let at = place(&home, block, index, true);
+            let at = at.filter(|_| !is_replaced && !text.contains("test]"));
+            edits.extend(at.map(|at| Edit { bytes: at..at, text: format!("\n{text}\n") }));
+        }
+    }
+    edited(ours, &edits)
+}
+
 fn tests<'a>(text: &'a str, outline: &'a Outline) -> Vec<(&'a [String], &'a str)> {
     outline.tests().into_iter().map(|(path, item)| (path, &text[item.bytes.clone()])).collect()
 }
