@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use tree_sitter::Node;
 use walkdir::WalkDir;
 
 use crate::git::paths::parent;
 use crate::languages::layout;
+use crate::languages::syntax::{Source, descendants, holds, words};
 use crate::sandbox::files::{folder_within, read_within};
 
 /// How many names of files are read below a package.
@@ -82,4 +84,43 @@ pub fn unnumbered(name: &str) -> &str {
         }
         _ => name,
     }
+}
+
+/// Whether the function `test` draws subtests from a map, and names them by neither key nor value.
+/// A name then stands for another row in each run.
+pub fn is_shuffled(text: &str, test: &str) -> bool {
+    let source = text.contains("map[").then(|| Source::parse("a_test.go", text)).flatten();
+    let Some(source) = &source else { return false };
+    let field = |node: Node, name: &str| {
+        node.child_by_field_name(name).map_or("", |child| source.text_of(child))
+    };
+    let is_test =
+        |node: &Node| node.kind() == "function_declaration" && field(*node, "name") == test;
+    let Some(function) = source.nodes().find(is_test) else { return false };
+    let declared = |scope: Node, name: &str| {
+        descendants(scope).find_map(|node| match node.kind() {
+            "short_var_declaration" if field(node, "left") == name => Some(field(node, "right")),
+            "var_spec" if field(node, "name") == name => {
+                [field(node, "type"), field(node, "value")].into_iter().find(|one| !one.is_empty())
+            }
+            _ => None,
+        })
+    };
+    let global = |name: &str| {
+        let root = source.root();
+        let items = (0..root.named_child_count()).filter_map(|at| root.named_child(at as _));
+        items.filter(|item| item.kind() == "var_declaration").find_map(|item| declared(item, name))
+    };
+    descendants(function).filter(|node| node.kind() == "range_clause").any(|range| {
+        let (table, Some(body)) = (field(range, "right"), range.parent()) else { return false };
+        let table = declared(function, table).or_else(|| global(table)).unwrap_or(table);
+        let is_of_row = |name: &str| words(field(range, "left")).any(|word| holds(name, word));
+        let calls = descendants(body).filter(|node| field(*node, "function").ends_with(".Run"));
+        let mut names =
+            calls.filter_map(|call| call.child_by_field_name("arguments")?.named_child(0));
+        table.trim_start_matches("make(").starts_with("map[")
+            && names.next().map(|name| source.text_of(name)).is_some_and(|name| {
+                !is_of_row(name) && !declared(body, name).is_some_and(is_of_row)
+            })
+    })
 }

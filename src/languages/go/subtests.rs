@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::events::{Event, Started, started};
-use super::names::{Spelling, Vocabulary, unnumbered};
+use super::names::{Spelling, Vocabulary, is_shuffled, unnumbered};
 use super::runner::GoTest;
 use crate::languages::runner::compiled::{Bench, Case, Verdict, tidy};
 use crate::model::report::TestOutcome;
+use crate::sandbox::files::read_within;
 
 /// How often a test is run again without the subtests that stopped it, and how many of those may hang.
 const MAX_RERUNS: usize = 25;
@@ -62,7 +63,27 @@ pub fn run(bench: &mut Bench, case: &Case, can_skip: bool) -> Result<Vec<Verdict
         let options = [&skip, "-test.parallel=1"];
         run = Run::of(bench, case, &options[..1 + usize::from(is_serial)])?;
     }
-    Ok(family.verdicts())
+    let mut verdicts = family.verdicts();
+    share_worst(&mut verdicts, || {
+        is_shuffled(&read_within(bench.session.tree, &case.file).unwrap_or_default(), &case.name)
+    });
+    Ok(verdicts)
+}
+
+/// Where chance decides which row has which number, a numbered subtest passes only if all do.
+fn share_worst(verdicts: &mut [Verdict], is_shuffled: impl Fn() -> bool) {
+    let is_numbered = |verdict: &&mut Verdict| {
+        verdict.name.split_once('/').is_some_and(|(_, own)| own.contains(char::is_numeric))
+    };
+    let rows = Vec::from_iter(verdicts.iter_mut().filter(is_numbered));
+    let worst = rows.iter().max_by_key(|row| row.outcome);
+    let worst = worst.filter(|row| row.outcome != TestOutcome::Passed && is_shuffled());
+    let Some((outcome, message)) = worst.map(|row| (row.outcome, row.message.clone())) else {
+        return;
+    };
+    for row in rows {
+        (row.outcome, row.message) = (outcome, message.clone());
+    }
 }
 
 /// What makes `-test.skip` leave out the test `name`.

@@ -145,7 +145,7 @@ impl Source {
     }
 }
 
-fn descendants(root: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+pub(super) fn descendants(root: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     let (mut cursor, mut is_over) = (root.walk(), false);
     std::iter::from_fn(move || {
         let node = (!is_over).then(|| cursor.node())?;

@@ -251,3 +251,49 @@ fn go_tests_a_workspace_with_c_code_and_a_module_from_the_proxy() {
         assert_eq!(json!(outcomes(run)), expected, "{}", bed.log(run));
     }
 }
+
+const TABLES: &str = r#"package sign
+
+import (
+	"fmt"
+	"testing"
+)
+
+var rows = map[int]bool{1: true, 2: false}
+
+func check(ok bool) func(*testing.T) { return func(t *testing.T) { if !ok { t.Fail() } } }
+
+func TestCounted(t *testing.T) {
+	n := 0
+	for _, ok := range rows { t.Run(fmt.Sprint(n), check(ok)); n++ }
+}
+func TestKeyed(t *testing.T) {
+	for key, ok := range rows { name := fmt.Sprint(key); t.Run(name, check(ok)) }
+}
+func TestList(t *testing.T) {
+	rows := []bool{true, false}
+	for _, ok := range rows { t.Run("", check(ok)) }
+}
+func TestUnnamed(t *testing.T) {
+	for _, ok := range map[int]bool{1: true, 2: false} { t.Run("", check(ok)) }
+}
+"#;
+
+#[test]
+#[ignore = "needs Go"]
+fn go_lets_no_row_of_a_map_pass_under_the_number_of_another() {
+    let bed = bed("go");
+    let sha = bed.repo.commit("Start", &[GO_MOD, ("a_test.go", TABLES)]);
+    let runs = bed.run(&[(&sha, &["a_test.go"], None)], "", "");
+    let expected = [
+        ("TestCounted/0", "failed"),
+        ("TestCounted/1", "failed"),
+        ("TestKeyed/1", "passed"),
+        ("TestKeyed/2", "failed"),
+        ("TestList/#00", "passed"),
+        ("TestList/#01", "failed"),
+        ("TestUnnamed/#00", "failed"),
+        ("TestUnnamed/#01", "failed"),
+    ];
+    assert_outcomes(&bed, &runs[0], &expected, &[]);
+}
