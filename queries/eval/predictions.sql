@@ -5,7 +5,7 @@ SELECT
          WHEN a.agent_status <> 'finished' THEN a.agent_status
          WHEN t.source = 'file' AND t.patch IS NULL THEN 'missing'
     END AS status,
-    coalesce(t.not_ready, a.reason, a.detail) AS detail,
+    coalesce(t.not_ready, a.reason, a.detail, t.note) AS detail,
     a.exit_code, a.seconds AS agent_seconds,
     -- Chains that shared one run of the agent share its cost, so that sums come out right.
     {%- for spent in ["cost_usd", "input_tokens", "output_tokens"] %}

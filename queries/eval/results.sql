@@ -25,11 +25,22 @@ trouble AS (
     )
     WHERE place = 1
 ),
+ignored AS (
+    SELECT request, concat(
+        'edits that grading ignores: ', array_to_string(array_slice(array_agg(path ORDER BY path), 1, 20), ', '),
+        CASE WHEN count(*) > 20 THEN concat(' and ', count(*) - 20, ' more') END
+    ) AS note
+    FROM (SELECT DISTINCT request, path FROM (SELECT request, unnest(ignored_edits) AS path FROM eval_states))
+    WHERE path IS NOT NULL AND request IN (SELECT request FROM eval_tasks WHERE source IN ('file', 'agent'))
+    GROUP BY request
+),
 settled AS (
     SELECT p.* EXCLUDE (status, detail, patch), stable_hash(p.patch) AS patch_hash,
            coalesce(p.status, trouble.status, CASE WHEN p.patch ~ '^\s*$' THEN 'empty' ELSE 'graded' END) AS status,
-           coalesce(trouble.detail, p.detail) AS detail
-    FROM eval_predictions AS p LEFT JOIN trouble ON trouble.request = p.request
+           nullif(concat_ws('; ', p.detail, trouble.detail, ignored.note), '') AS detail
+    FROM eval_predictions AS p
+    LEFT JOIN trouble ON trouble.request = p.request
+    LEFT JOIN ignored ON ignored.request = p.request
 ),
 scored AS (
     SELECT c.request, x_total, y_total, y_passed, y_do_nothing,

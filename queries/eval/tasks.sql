@@ -7,7 +7,7 @@
 {% import "queries/macros/reports.sql" as stored %}
 {% import "queries/macros/instances.sql" as instance %}
 WITH asked AS (
-    SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round,
+    SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round, r.note,
            r.patch AS submitted, i.*,
            coalesce(CASE WHEN r.source = 'reworded' THEN i.reworded_patch END, i.ported_patch) AS reference_patch,
            -- The known answer is PR1's head with PR2's fix carried back to it, where that applies.
@@ -16,7 +16,7 @@ WITH asked AS (
     FROM eval_requests AS r JOIN {{ stored.instances() }} AS i ON i.instance_id = r.instance_id
 )
 SELECT
-    request, run, model, mode, start, source, instance_id, attempt, round, {{ instance.hash() }} AS instance_hash,
+    request, run, model, mode, start, source, instance_id, attempt, round, note, {{ instance.hash() }} AS instance_hash,
     repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
     clone_path, synthetic, runner, pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
     created_at, pr2_created_at,

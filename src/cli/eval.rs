@@ -20,7 +20,9 @@ use crate::engine::text::printable;
 use crate::grade::agent::Agent;
 use crate::grade::checkout::Edited;
 use crate::grade::split::{self, Split};
-use crate::grade::{Grader, Mode, Run, Source, Start, ledger, predictions, scores, swebench};
+use crate::grade::{
+    Grader, Mode, Notes, Run, Source, Start, ledger, predictions, scores, swebench,
+};
 use crate::release::import::Checker;
 use crate::release::{Release, clones};
 
@@ -349,17 +351,18 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         &mut transaction,
         (&split.clone(), args.agent()),
         |transaction, grader, mut instances| {
+            let mut notes = Notes::new();
             let (source, named_model) = match &edited {
                 Some(edited) => {
-                    let (accepted, patches) =
+                    let (accepted, patches, lacking) =
                         edited.patches(grader, transaction.snapshot(), instances)?;
-                    (split.only, instances) = (accepted.clone(), accepted);
+                    (split.only, instances, notes) = (accepted.clone(), accepted, lacking);
                     (Source::Files(patches), None)
                 }
                 None => args.source(transaction.snapshot(), &instances)?,
             };
             let model = args.model.clone().or(named_model).unwrap_or_else(|| args.run.clone());
-            let run = Run { name: args.run.clone(), model, mode, start, source, instances };
+            let run = Run { name: args.run.clone(), model, mode, start, source, instances, notes };
 
             let settings = ledger::settings(&run, grader, &split.condition());
             let settings =

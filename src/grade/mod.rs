@@ -20,7 +20,7 @@ pub mod split;
 pub mod swebench;
 pub mod task;
 
-pub use self::run::{Grader, Mode, Run, Source, Start, Task};
+pub use self::run::{Grader, Mode, Notes, Run, Source, Start, Task};
 use crate::engine::pipeline::operator::Registry;
 use crate::engine::store::Entry;
 

@@ -16,10 +16,13 @@ use serde_json::{Value, json};
 
 use crate::engine::pipeline::operator::{Context, Operator, Outcome, Rows, Settings};
 use crate::engine::table::column::{Field, text_list};
-use crate::engine::table::{Row, from_row};
-use crate::funnel::validate::RunTests;
+use crate::engine::table::{Row, from_row, text_of};
+use crate::funnel::validate::{RunTests, tree};
+use crate::git::files::Files;
+use crate::languages::environment::Environment;
 use crate::model::report;
 use crate::model::report::{Report, StateStatus};
+use crate::model::state::TreeSpec;
 
 const CONTROL_COLUMNS: [&str; 3] = ["kept_tests", "control_files", "control_tests"];
 /// What the control runs of its files; an optional column.
@@ -86,6 +89,18 @@ fn health(report: &Report, control_tests: &[String]) -> Result<(), String> {
         ref all @ [first, ..] => format!("{} test(s) fail, such as {first}", all.len()),
     };
     Err(format!("the gold commit does not pass its own tests here either ({cause})"))
+}
+
+/// The paths at which the row's patch has no say.
+fn ignored_edits(row: &Row) -> Result<Vec<String>> {
+    let environment = Environment::parse(text_of(row, "environment"))?;
+    let spec = TreeSpec { by_path_alone: environment.parts_by_path_alone(), ..from_row(row)? };
+    let repo = crate::git::open(text_of(row, "clone_path").as_ref())?;
+    let Ok((files, mut ignored)) = tree::compose(&repo, &spec)? else { return Ok(Vec::new()) };
+    let changed = files.differences(&Files::of_commit(&repo, &spec.source_sha)?).into_iter();
+    let is_edited = |path: &String| text_of(row, "patch").contains(path);
+    ignored.extend(changed.filter(|path| environment.imposes(path, &files)).filter(is_edited));
+    Ok(ignored)
 }
 
 impl Grade {
@@ -177,7 +192,8 @@ impl Operator for Grade {
     }
 
     fn output(&self) -> Vec<Field> {
-        self.run_tests.output().into_iter().chain([text_list("doubtful_tests")]).collect()
+        let own = ["doubtful_tests", "ignored_edits"].map(text_list);
+        self.run_tests.output().into_iter().chain(own).collect()
     }
 
     fn prepare(&self, rows: &Rows, context: &Context) -> Result<()> {
@@ -233,6 +249,7 @@ impl Operator for Grade {
         }
         flaky.extend(doubtful.into_iter().cloned());
         output.insert("doubtful_tests".into(), json!(flaky));
+        output.insert("ignored_edits".into(), json!(ignored_edits(row)?));
         Ok(Outcome::Done(output))
     }
 

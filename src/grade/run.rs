@@ -1,5 +1,6 @@
 //! What a run asks for, and the pipeline that answers it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -86,6 +87,9 @@ impl Source {
     }
 }
 
+/// For a result's `detail`, by instance and attempt.
+pub type Notes = BTreeMap<(String, usize), String>;
+
 pub struct Run {
     pub name: String,
     pub model: String,
@@ -93,6 +97,7 @@ pub struct Run {
     pub start: Start,
     pub source: Source,
     pub instances: Vec<String>,
+    pub notes: Notes,
 }
 
 impl Run {
@@ -103,14 +108,15 @@ impl Run {
         source: Source,
         instances: Vec<String>,
     ) -> Self {
-        Self { name: String::new(), model: String::new(), mode, start, source, instances }
+        let (name, model) = (String::new(), String::new());
+        Self { name, model, mode, start, source, instances, notes: Notes::new() }
     }
 
     /// A run of known answers, whose model is named after them.
     pub(super) fn known(name: &str, start: Start, source: Source, instances: Vec<String>) -> Self {
         let mode = if start == Start::Pr1Base { Mode::Anticipate } else { Mode::Direct };
         let (name, model) = (name.to_owned(), source.name().to_owned());
-        Self { name, model, mode, start, source, instances }
+        Self { name, model, mode, start, source, instances, notes: Notes::new() }
     }
 }
 
@@ -193,11 +199,11 @@ impl Grader {
 
 /// A row for each run, instance and attempt.
 fn requests(runs: &[Run], round: Option<i64>) -> Result<Table> {
-    let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch"];
+    let texts = ["run", "model", "mode", "start", "source", "instance_id", "patch", "note"];
     let numbers = ["request", "attempt", "round"];
     let columns = texts.map(column::text).into_iter().chain(numbers.map(column::int));
     let mut requests = Vec::new();
-    for Run { name, model, mode, start, source, instances } in runs {
+    for Run { name, model, mode, start, source, instances, notes } in runs {
         for instance_id in instances {
             for attempt in 1..=source.attempts() {
                 requests.push(json!({
@@ -211,6 +217,7 @@ fn requests(runs: &[Run], round: Option<i64>) -> Result<Table> {
                     "attempt": attempt,
                     "round": round,
                     "patch": source.patch(instance_id, attempt),
+                    "note": notes.get(&(instance_id.clone(), attempt)),
                 }));
             }
         }

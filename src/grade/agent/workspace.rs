@@ -44,7 +44,7 @@ pub struct Workspace {
 pub struct Diff {
     /// `None` if the changes are too many or too large.
     pub patch: Option<String>,
-    /// New files that are too large.
+    /// New or edited files that are too large.
     pub left_out: Vec<String>,
 }
 
@@ -112,8 +112,15 @@ impl Workspace {
             let given = self.given.get(&path);
             unseen.remove(&path);
             let path = if given.is_some() { path } else { secrets.scrub_path(&path) };
-            if entry.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-                left_out.extend(given.is_none().then(|| path.display().to_string()));
+            let size = entry.metadata().map_or(0, |metadata| metadata.len());
+            if size > MAX_FILE_BYTES {
+                let is_as_given = given.is_some_and(|(_, id)| {
+                    self.trusted.find_blob(*id).is_ok_and(|blob| {
+                        blob.size() as u64 == size
+                            && fs::read(entry.path()).is_ok_and(|bytes| bytes == blob.content())
+                    })
+                });
+                left_out.extend((!is_as_given).then(|| path.display().to_string()));
                 continue;
             }
             let Ok((mode, bytes)) = read(&entry) else { continue };

@@ -10,9 +10,9 @@ use super::{LABEL, Label, WORKSPACE, aliases, fingerprint, folders_in, in_parall
 use crate::engine::error::{listed, problem, usage};
 use crate::engine::pipeline::operator::Context;
 use crate::engine::store::Snapshot;
-use crate::grade::agent::Workspace;
+use crate::grade::agent::{Diff, Workspace};
 use crate::grade::predictions::Patches;
-use crate::grade::{Grader, Mode, Run, Source, Start, Task};
+use crate::grade::{Grader, Mode, Notes, Run, Source, Start, Task};
 use crate::model::report::name;
 use crate::sandbox::files::scratch;
 
@@ -96,13 +96,14 @@ impl Edited {
         refuse(refusals, !found.is_empty()).map(|()| found)
     }
 
-    /// Those of `instances` that are as they were when checked out, and each attempt's patches.
+    /// Those of `instances` that are as they were when checked out, each attempt's patches, and
+    /// what those lack.
     pub fn patches(
         &self,
         grader: &Grader,
         snapshot: &Snapshot,
         instances: Vec<String>,
-    ) -> Result<(Vec<String>, Vec<Patches>)> {
+    ) -> Result<(Vec<String>, Vec<Patches>, Notes)> {
         let run = Run::unnamed(self.mode, self.start, Source::Agent { attempts: 1 }, instances);
         let tasks: Vec<Task> = grader.tasks(snapshot, run)?.rows()?;
         let tasks = BTreeMap::from_iter(tasks.iter().map(|task| (&task.instance_id, task)));
@@ -136,20 +137,24 @@ impl Edited {
         let diffs = in_parallel(context.jobs, &accepted, |(folder, tasks)| {
             patch(&folder.path.join(WORKSPACE), tasks[0], context)
         })?;
-        let untouched = diffs.iter().flatten().filter(|patch| patch.is_empty()).count();
+        let untouched = diffs.iter().flatten().filter(|(patch, _)| patch.is_empty()).count();
         if untouched > 0 {
             info!("{untouched} of {} folder(s) have no edits", diffs.len());
         }
-        let mut patches = vec![Patches::new(); self.attempts];
+        let (mut patches, mut notes) = (vec![Patches::new(); self.attempts], Notes::new());
         for ((folder, tasks), diff) in accepted.iter().zip(diffs) {
-            match diff {
-                Ok(patch) => patches[folder.attempt]
-                    .extend(tasks.iter().map(|task| (task.instance_id.clone(), patch.clone()))),
-                Err(error) => warn!("{}: no patch: {error:#}", folder.path.display()),
+            let (patch, note) = match diff {
+                Ok((patch, note)) => (Some(patch), note),
+                Err(error) => (None, Some(format!("no patch: {error:#}"))),
+            };
+            note.iter().for_each(|note| warn!("{}: {note}", folder.path.display()));
+            for Task { instance_id: id, .. } in tasks {
+                patches[folder.attempt].extend(patch.clone().map(|patch| (id.clone(), patch)));
+                notes.extend(note.clone().map(|note| ((id.clone(), folder.attempt + 1), note)));
             }
         }
         let covered = BTreeSet::from_iter(taken.into_keys().map(|(id, _)| id.clone()));
-        Ok((covered.into_iter().collect(), patches))
+        Ok((covered.into_iter().collect(), patches, notes))
     }
 }
 
@@ -164,12 +169,13 @@ fn refuse(refusals: Vec<String>, are_others_left: bool) -> Result<()> {
     Ok(())
 }
 
-fn patch(workspace: &Path, task: &Task, context: &Context) -> Result<String> {
+/// With a note, if it leaves files out.
+fn patch(workspace: &Path, task: &Task, context: &Context) -> Result<(String, Option<String>)> {
     ensure!(workspace.is_dir(), "it has no folder `{WORKSPACE}`");
     let ((clone, sha), scratch) = (task.origin()?, scratch(context)?);
-    let diff = Workspace::create(clone, sha, scratch.path())?.diff_of(workspace)?;
-    if !diff.left_out.is_empty() {
-        warn!("{}: too large for the patch: {}", workspace.display(), diff.left_out.join(", "));
-    }
-    diff.patch.context("its changes are too many or too large")
+    let Diff { patch, left_out } =
+        Workspace::create(clone, sha, scratch.path())?.diff_of(workspace)?;
+    let note =
+        (!left_out.is_empty()).then(|| format!("too large for the patch: {}", left_out.join(", ")));
+    Ok((patch.context("its changes are too many or too large")?, note))
 }

@@ -29,6 +29,7 @@ use super::{Ecosystem, layout};
 use crate::engine::error::problem;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
+use crate::git::files::Files;
 use crate::git::paths::folders;
 use crate::sandbox::Sandbox;
 
@@ -76,6 +77,11 @@ pub(super) trait Locked {
     fn test_cmd(&self, _files: &[String]) -> Option<String> {
         None
     }
+
+    /// Whether `tree` is tested with the environment's own version of `path`.
+    fn imposes(&self, _path: &str, _tree: &Files) -> bool {
+        false
+    }
 }
 
 impl Environment {
@@ -120,6 +126,10 @@ impl Environment {
 
     pub fn test_cmd(&self, files: &[String]) -> Option<String> {
         self.ecosystem.locked().test_cmd(files)
+    }
+
+    pub fn imposes(&self, path: &str, tree: &Files) -> bool {
+        self.ecosystem.locked().imposes(path, tree)
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::runner::FRAMED;
 use super::{TOOL, cgo};
+use crate::git::files::Files;
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
@@ -209,6 +210,10 @@ impl Locked for Go {
 
     fn lock(&self) -> String {
         self.files.iter().map(|(path, text)| format!("// {path}\n{text}")).collect()
+    }
+
+    fn imposes(&self, path: &str, tree: &Files) -> bool {
+        self.files.contains_key(path) && !tree.contains(&join(parent(path), "vendor/modules.txt"))
     }
 
     fn install_cmd(&self) -> String {

@@ -11,6 +11,7 @@ use super::jdk::TOOL;
 use super::modules::{Module, REPOSITORY, in_tree};
 use super::tools::{REPOSITORY_VARIABLE, Tools};
 use crate::engine::pipeline::operator::Context;
+use crate::git::files::Files;
 use crate::languages::environment::download::{Downloader, is_inner_path};
 use crate::languages::environment::{Environment, Installed, Locked};
 use crate::sandbox::{Command, Sandbox};
@@ -78,6 +79,10 @@ impl Locked for Maven {
             .iter()
             .map(|(path, checksum)| [checksum, "  ", path, "\n"].concat())
             .collect()
+    }
+
+    fn imposes(&self, path: &str, _tree: &Files) -> bool {
+        self.files.contains_key(path)
     }
 
     fn install_cmd(&self) -> String {

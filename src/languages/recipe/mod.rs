@@ -20,6 +20,7 @@ use super::environment::{Environment, Inferred, Installed, Locked, Request};
 use super::layout::{self, Layout};
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
+use crate::git::files::Files;
 use crate::sandbox::files::{lock, put_within, remove, scratch};
 use crate::sandbox::{Command, Sandbox};
 
@@ -164,6 +165,10 @@ impl Locked for Recipe {
     fn lock(&self) -> String {
         let inputs = |script| format!("{script}\n# manifests {}\n", digest(&self.files));
         self.install.as_ref().map(inputs).unwrap_or_default()
+    }
+
+    fn imposes(&self, path: &str, _tree: &Files) -> bool {
+        self.files.contains_key(path)
     }
 
     fn install_cmd(&self) -> String {

@@ -10,6 +10,7 @@ use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use super::TOOL;
+use crate::git::files::Files;
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
@@ -282,6 +283,10 @@ impl Locked for Cargo {
 
     fn lock(&self) -> String {
         self.lock.clone()
+    }
+
+    fn imposes(&self, path: &str, _tree: &Files) -> bool {
+        self.files.contains_key(path)
     }
 
     fn install_cmd(&self) -> String {

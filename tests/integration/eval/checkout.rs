@@ -142,3 +142,19 @@ fn a_folder_keeps_its_mode_and_is_refused_once_its_instance_has_changed() {
         ["told pr1_base v1", "direct pr1_head", "told pr1_base"]
     );
 }
+
+#[test]
+fn a_result_names_the_edits_that_were_dropped() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["checkout", SLUGS, "task"]);
+    edit(&workspace, "task", RIGHT);
+    workspace.write("task/workspace/tidbits/__init__.py", "#".repeat(9 << 20));
+    workspace.write("task/workspace/pytest.ini", "[pytest]\n");
+    workspace.write("task/workspace/package.json", r#"{"scripts": {"test": "true"}}"#);
+    workspace.ok(["eval", "--run=r", "--predictions=task"]);
+    assert_eq!(scored(&workspace, "r"), ["graded 100 100"]);
+    assert_eq!(
+        workspace.value("SELECT detail FROM results WHERE run = 'r'"),
+        "too large for the patch: tidbits/__init__.py; edits that grading ignores: package.json, pytest.ini"
+    );
+}

@@ -56,13 +56,23 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
+    /// Each `package.json` in which `files` has edited a key that will be restored.
+    pub fn overruled_packages(&self, repo: &Repository, files: &Files) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        let changed = files.differences(self.source).into_iter();
+        for path in changed.filter(|path| paths::file_name(path) == "package.json") {
+            let Some(new) = parse(repo, files.get(&path))? else { continue };
+            let old = parse(repo, self.source.get(&path))?.unwrap_or_default();
+            if PACKAGE_JSON_KEYS.iter().any(|&key| old.get(key) != new.get(key)) {
+                found.push(path);
+            }
+        }
+        Ok(found)
+    }
+
     fn restore_package_json(&self, repo: &Repository, files: &mut Files, path: &str) -> Result<()> {
-        let parse = |file: Option<&File>| -> Result<Option<Map<String, Value>>> {
-            let text = file.map(|file| file.text(repo)).transpose()?.unwrap_or_default();
-            Ok(serde_json::from_str(text.trim_start_matches('\u{feff}')).ok())
-        };
-        let Some(patched) = parse(files.get(path))? else { return Ok(()) };
-        let trusted = parse(self.reference.get(path))?.unwrap_or_default();
+        let Some(patched) = parse(repo, files.get(path))? else { return Ok(()) };
+        let trusted = parse(repo, self.reference.get(path))?.unwrap_or_default();
         let mut restored = patched.clone();
         for &key in PACKAGE_JSON_KEYS {
             match trusted.get(key) {
@@ -78,6 +88,11 @@ impl<'a> Guard<'a> {
         }
         Ok(())
     }
+}
+
+fn parse(repo: &Repository, file: Option<&File>) -> Result<Option<Map<String, Value>>> {
+    let text = file.map(|file| file.text(repo)).transpose()?.unwrap_or_default();
+    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}')).ok())
 }
 
 pub fn is_runner_configuration(path: &str) -> bool {

@@ -104,6 +104,7 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
             Ok(ignored) => restored = ignored,
             Err(error) => return unappliable(StateStatus::PatchDoesNotApply, error),
         }
+        restored.extend(guard.overruled_packages(repo, &files)?);
         mixed::align_modules(repo, &mut files, [&source, origin], |path| {
             guard.layout.is_mixed(path) && !spec.test_files.iter().any(|chosen| chosen == path)
         })?;
@@ -118,7 +119,14 @@ pub fn compose(repo: &Repository, spec: &TreeSpec) -> Result<Composed> {
     }
     guard.restore(repo, &mut files)?;
     // A gold patch must give the tree that was validated.
-    let patched = patched.filter(|_| files != *reference);
+    let is_the_reference = || {
+        let bytes = |tree: &Files, path: &str| Some(tree.get(path)?.read(repo).ok()??.into_owned());
+        let changed = files.differences(reference);
+        let mut mixed =
+            changed.iter().map(String::as_str).filter(|path| guard.layout.is_mixed(path));
+        mixed.all(|path| bytes(&files, path) == bytes(reference, path))
+    };
+    let patched = patched.filter(|_| !is_the_reference());
 
     if let Some(head) = &overlaid {
         match (spec.overlay_form.as_deref(), &spec.overlay_base_sha) {

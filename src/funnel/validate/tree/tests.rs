@@ -301,7 +301,7 @@ fn a_patch_cannot_touch_the_tests_or_their_runner() {
         serde_json::from_slice(&files.remove("package.json").unwrap()).unwrap();
     assert_eq!(package, serde_json::json!({"main": "b.js", "scripts": {"test": "mocha"}}));
     assert_eq!(files, listing(&[&tests[..], &[("a.py", "2\n")]].concat()));
-    assert_eq!(checkout.restored.len(), planted.len() + 2);
+    assert_eq!(checkout.restored.len(), planted.len() + 3);
 }
 
 #[test]
