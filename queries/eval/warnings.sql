@@ -19,6 +19,9 @@ FROM (
         CASE WHEN faults > 0 THEN concat(
             faults, ' result(s) have no score, through no fault of the agent, and are left out of the means; ',
             '--retry-failed tries them again. The first is ', fault) END,
+        CASE WHEN unfair + unchecked > 0 THEN concat(
+            unfair, ' instance(s) were found unfair and ', unchecked, ' were not checked for fairness, ',
+            'so a right solution may lose score there; --split fair leaves them out') END,
         CASE WHEN doubts > 0 THEN concat(
             doubts, ' result(s) have their X and Y, but whether they are resolved hangs on a flaky test; ',
             'result_tests.in_doubt names it') END,
@@ -44,6 +47,10 @@ FROM (
         SELECT count(*) FILTER (WHERE outcome = 'timed_out') AS slow_tests,
                count(*) FILTER (WHERE outcome = 'passed' AND in_doubt) AS flaky
         FROM eval_result_tests
+    )
+    CROSS JOIN (
+        SELECT count(*) FILTER (WHERE NOT fair) AS unfair, count(*) - count(fair) AS unchecked
+        FROM (SELECT DISTINCT instance_id, fair FROM eval_tasks)
     )
 )
 WHERE warning IS NOT NULL

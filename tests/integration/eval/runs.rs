@@ -210,3 +210,14 @@ fn a_byte_that_is_not_utf8_is_refused_with_its_line_and_its_escape_is_read() {
     workspace.ok(eval);
     assert_eq!(scored(&workspace, "r"), ["graded 100 100"]);
 }
+
+#[test]
+fn instances_that_are_not_known_to_be_fair_are_counted() {
+    let workspace = Workspace::with_demo();
+    let eval = |split| workspace.ok(["eval", "--run=r", "--predictions=gold", split]).stderr;
+    let count = |which| workspace.value(&format!("SELECT count(*) FROM instances WHERE gradeable AND {which}"));
+    let (unfair, unchecked) = (count("NOT fair"), count("fair IS NULL"));
+    let said = format!("{unfair} instance(s) were found unfair and {unchecked} were not checked");
+    assert_contains(&eval("--split=all"), &[&said]);
+    assert!(!eval("--split=fair").contains("fairness"));
+}
