@@ -124,6 +124,7 @@ pub fn page(
         "release": release,
         "graph": Map::of_snapshot(snapshot, &stages),
         "reasons": reasons,
+        "store": crate::engine::digest(&store.canonicalize()?.to_string_lossy()),
         "snapshot": snapshot.number,
         "created_at": snapshot.created_at,
         "stale": STAGES.iter().chain(&["instances"]).filter(|name| stale.contains_key(*name)).collect::<Vec<_>>(),

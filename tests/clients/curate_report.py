@@ -1,7 +1,8 @@
 """Curates a report in headless Chromium, by keyboard alone, and prints what the page showed on the way.
 
 Usage: curate_report.py REPORT CSV STEPS. The saved file goes to CSV. STEPS is a JSON list of pairs:
-["press", "KEY KEY ..."], ["type", TEXT], ["reload", ""], or ["read", SELECTOR] for the texts of what it selects.
+["press", "KEY KEY ..."], ["type", TEXT], ["reload", ""], ["open", FILE] to put another report
+in the place of this one, or ["read", SELECTOR] for the texts of what it selects.
 """
 
 import json
@@ -31,6 +32,9 @@ with sync_playwright() as playwright:
             elif action == "type":
                 page.keyboard.type(argument)
             elif action == "reload":
+                page.reload()
+            elif action == "open":
+                shutil.copy(argument, sys.argv[1])
                 page.reload()
             else:
                 seen["read"].append(page.locator(argument).all_inner_texts())

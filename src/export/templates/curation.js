@@ -48,6 +48,13 @@ class Corrections {
     } catch {
       this.isKept = false;
     }
+    // A change that a run has brought into the store since is the store's now.
+    for (const [key, change] of this.#changes) {
+      const stored = this.stored(key);
+      if (change ? stored?.value !== change.value || stored.note !== change.note : stored) continue;
+      this.#changes.delete(key);
+      this.#saved.delete(key);
+    }
   }
 
   #keep() {
@@ -462,8 +469,8 @@ function onKey(event) {
 }
 
 function startCuration() {
-  // All local files can share one storage. No other store has a snapshot of the same instant.
-  corrections = new Corrections(data.corrections ?? [], `foresight curation ${data.snapshot} ${data.created_at}`);
+  // All local files can share one storage. The hash of the store's path is the same in all its reports.
+  corrections = new Corrections(data.corrections ?? [], `foresight curation ${data.store}`);
   corrections.onchange = () => [...listPane.views, ...chainPane.views].forEach((view) => view());
   Object.assign(listPane.actions, { j: () => step(1), k: () => step(-1), "/": () => retype(byId("search")) });
   listPane.views.push(showMarks);

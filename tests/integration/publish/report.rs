@@ -166,3 +166,39 @@ fn a_curator_s_keys_become_corrections_that_a_run_applies() {
     assert_eq!(read, json!([[dropped]]));
     assert_eq!(workspace.read("corrections.csv"), first.replace(rejection, ""));
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn unsaved_curation_carries_over_to_a_later_report_until_the_store_has_it() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["report", "-o", "first.html"]);
+    workspace.write(
+        "known.csv",
+        "instance_id,verdict,value,reviewer\ntidbits__3-14,decision,reject,Ann\n",
+    );
+    workspace.ok(["run", "--set", "params.corrections=known.csv"]);
+    workspace.ok(["report", "-o", "later.html"]);
+    let read = curate(
+        &workspace,
+        json!([
+            ["open", "first.html"],
+            ["press", "/"],
+            ["type", "3-14"],
+            ["press", "Enter j r /"],
+            ["type", "2-9"],
+            ["press", "Enter j a Escape"],
+            ["read", "#chains .unsaved"],
+            ["open", "later.html"],
+            ["read", "#chains .unsaved"],
+            ["press", "s"],
+            ["type", "Bo"],
+            ["press", "Enter"],
+        ]),
+    );
+    assert_eq!(read, json!([["2 unsaved changes"], ["1 unsaved change"]]));
+    let saved = workspace.read("corrections.csv");
+    assert_contains(
+        &saved,
+        &["tidbits__2-9,decision,accept,Bo", "tidbits__3-14,decision,reject,Ann"],
+    );
+}
