@@ -62,7 +62,7 @@ SELECT
     CASE WHEN y IS NOT NULL THEN resolved AND y = 100 END AS anticipated,
     x_passed, x_total, y_passed, y_total, scored.y_do_nothing,
     cost_usd, input_tokens, output_tokens, agent_seconds, exit_code, agent_log, exposed_copies, patch_hash,
-    t.instance_hash, recalled_names, copies_humans, t.created_at, t.pr2_created_at
+    t.instance_hash, recalled_names, copies_humans, t.created_at, t.pr2_created_at, t.pr1_opened_at, t.pr2_opened_at
 FROM eval_tasks AS t
 JOIN settled AS s ON s.request = t.request
 LEFT JOIN eval_recall AS c ON c.request = t.request

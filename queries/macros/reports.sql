@@ -15,9 +15,10 @@
 {% macro results(relation="results") -%}
 (
   SELECT * FROM {{ relation | identifier }} UNION ALL BY NAME
-  SELECT '' AS instance_hash, '' AS status, [''] AS recalled_names, true AS copies_humans,
-    arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS created_at,
-    arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS pr2_created_at
+  SELECT '' AS instance_hash, '' AS status, [''] AS recalled_names, true AS copies_humans
+    {%- for time in ["created_at", "pr2_created_at", "pr1_opened_at", "pr2_opened_at"] %},
+    arrow_cast(NULL, 'Timestamp(Microsecond, Some("UTC"))') AS {{ time | identifier }}
+    {%- endfor %}
   WHERE false
 )
 {%- endmacro %}

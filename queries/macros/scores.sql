@@ -167,14 +167,19 @@ SELECT metric, place, a, a + value * scale AS b, value * scale AS difference, lo
 FROM intervals
 {% endmacro %}
 
-{# How many of each run's chains a model trained up to the day `cutoff` may have seen: run, metric, chains, instances, tasks. #}
+{# How many of each run's chains a model trained up to the day `cutoff` may have seen: run, metric, chains, instances, tasks.
+   A change is public once it is opened. #}
 {% macro dated(relation, cutoff) %}
 SELECT run, unnest(['pr1_before', 'pr2_before', 'undated']) AS metric, unnest([pr1_before, pr2_before, undated]) AS chains, instances, tasks
 FROM (
-    SELECT run, count(*) AS instances, count(DISTINCT pr1) AS tasks, count(*) - count(created_at) AS undated,
-           count(*) FILTER (WHERE created_at < CAST({{ cutoff }} AS TIMESTAMP)) AS pr1_before,
-           count(*) FILTER (WHERE pr2_created_at < CAST({{ cutoff }} AS TIMESTAMP)) AS pr2_before
-    FROM (SELECT DISTINCT run, instance_id, pr1, created_at, pr2_created_at FROM {{ stored.results(relation) }})
+    SELECT run, count(*) AS instances, count(DISTINCT pr1) AS tasks, count(*) - count(pr1_public) AS undated,
+           count(*) FILTER (WHERE pr1_public < CAST({{ cutoff }} AS TIMESTAMP)) AS pr1_before,
+           count(*) FILTER (WHERE pr2_public < CAST({{ cutoff }} AS TIMESTAMP)) AS pr2_before
+    FROM (
+        SELECT DISTINCT run, instance_id, pr1,
+               coalesce(pr1_opened_at, created_at) AS pr1_public, coalesce(pr2_opened_at, pr2_created_at) AS pr2_public
+        FROM {{ stored.results(relation) }}
+    )
     GROUP BY run
 )
 {% endmacro %}

@@ -13,7 +13,7 @@ pub struct Args {
     /// The runs to show [default: all]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
-    /// Also count the chains that landed before this day, such as a model's training cut-off
+    /// Also count the chains that were opened before this day, such as a model's training cut-off
     #[arg(long, value_name = "YYYY-MM-DD")]
     cutoff: Option<chrono::NaiveDate>,
     #[arg(long, value_enum, default_value_t)]

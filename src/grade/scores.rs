@@ -22,7 +22,7 @@ struct Recorded {
 }
 
 /// The scores of the runs `names`, or of all: laid out for reading, or as numbers, to suit `format`.
-/// With a model's `cutoff`, they say how many chains landed before it.
+/// With a model's `cutoff`, they say how many chains were opened before it.
 pub fn table(
     project: &Project,
     snapshot: &Snapshot,

@@ -215,9 +215,25 @@ fn a_byte_that_is_not_utf8_is_refused_with_its_line_and_its_escape_is_read() {
 fn instances_that_are_not_known_to_be_fair_are_counted() {
     let workspace = Workspace::with_demo();
     let eval = |split| workspace.ok(["eval", "--run=r", "--predictions=gold", split]).stderr;
-    let count = |which| workspace.value(&format!("SELECT count(*) FROM instances WHERE gradeable AND {which}"));
+    let count = |which| {
+        workspace.value(&format!("SELECT count(*) FROM instances WHERE gradeable AND {which}"))
+    };
     let (unfair, unchecked) = (count("NOT fair"), count("fair IS NULL"));
     let said = format!("{unfair} instance(s) were found unfair and {unchecked} were not checked");
     assert_contains(&eval("--split=all"), &[&said]);
     assert!(!eval("--split=fair").contains("fairness"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_cutoff_counts_a_change_from_the_day_that_it_was_opened() {
+    let workspace = Workspace::with_demo();
+    let path = "queries/stages/mined_instances.sql";
+    let query = std::fs::read_to_string(crate::support::project_root().join(path)).unwrap();
+    let early = "SELECT * REPLACE (pr1_opened_at - INTERVAL '100 years' AS pr1_opened_at)";
+    workspace.write(path, format!("{early} FROM ({query}\n)"));
+    workspace.ok(["run"]);
+    let scores =
+        workspace.ok(["scores", "demo-gold", "--format=csv", "--cutoff=1990-01-01"]).stdout;
+    assert_contains(&scores, &["pr1_before,,6.0,", "pr2_before,,0.0,"]);
 }
