@@ -13,8 +13,10 @@ use super::secrets::Secrets;
 pub const MAX_KEPT_BYTES: u64 = 64 << 20;
 const MAX_KEPT_FILES: usize = 1000;
 
-/// Where a cost stands in our own form, in Claude Code's result and in mini-swe-agent's trajectory.
-const COSTS: [&str; 3] = ["/cost_usd", "/total_cost_usd", "/info/model_stats/instance_cost"];
+/// Where a cost stands in our own form, and in Claude Code's result.
+const COSTS: [&str; 2] = ["/cost_usd", "/total_cost_usd"];
+/// The same in mini-swe-agent's trajectory. It is 0 for a model that has no known price.
+const COST_IF_PRICED: &str = "/info/model_stats/instance_cost";
 const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 /// How mini-swe-agent and Claude Code say that a limit of their own ended the turn.
@@ -54,7 +56,9 @@ impl Usage {
             serde_json::from_slice(text).map_or_else(|_| lines().collect(), |one| vec![one]);
         let mut total = Self::default();
         for document in documents {
-            let cost = COSTS.iter().find_map(|place| document.pointer(place)?.as_f64());
+            let number = |place: &str| document.pointer(place)?.as_f64();
+            let priced = number(COST_IF_PRICED).filter(|cost| *cost > 0.0);
+            let cost = COSTS.into_iter().find_map(number).or(priced);
             let cap = CAPS
                 .iter()
                 .find(|(place, word)| document.pointer(place).is_some_and(|said| said == word));
@@ -133,6 +137,14 @@ mod tests {
         assert_eq!(Usage::read(claude), Usage { cost_usd: Some(0.25), ..tokens });
         assert_eq!(Usage::read(codex), tokens);
         assert_eq!(Usage::read(b"\xff\n{\"cost_usd\": -1, \"usage\": 3}"), Usage::default());
+    }
+
+    #[test]
+    fn a_model_with_no_known_price_has_no_cost() {
+        let cost = |text: &str| Usage::read(text.as_bytes()).cost_usd;
+        assert_eq!(cost(r#"{"info": {"model_stats": {"instance_cost": 0.0}}}"#), None);
+        assert_eq!(cost(r#"{"info": {"model_stats": {"instance_cost": 0.5}}}"#), Some(0.5));
+        assert_eq!(cost(r#"{"cost_usd": 0}"#), Some(0.0));
     }
 
     #[test]
