@@ -8,12 +8,12 @@ use anyhow::{Result, anyhow};
 use chrono::{Datelike, NaiveDate};
 use serde::{Deserialize, Serialize};
 
-use super::runner::FRAMED;
+use super::runner::{FRAMED, GoTest};
 use super::{TOOL, cgo};
-use crate::git::files::Files;
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
+use crate::git::files::Files;
 use crate::git::paths::{file_name, folders, join, parent};
 use crate::languages::Ecosystem;
 use crate::languages::environment::Locked;
@@ -22,6 +22,7 @@ use crate::languages::environment::index::without_credentials;
 use crate::languages::environment::search::Search;
 use crate::languages::environment::toolchain::Toolchain;
 use crate::languages::environment::{Environment, Inferred, Installed, Request};
+use crate::languages::runner::compiled::Compiled;
 use crate::sandbox::files::{lock, remove, scratch, write_within};
 use crate::sandbox::{Command, Sandbox};
 
@@ -219,6 +220,26 @@ impl Locked for Go {
     fn install_cmd(&self) -> String {
         let scripts = self.downloads.iter().map(|folder| script_in(folder, DOWNLOAD));
         scripts.reduce(|all, next| format!("{all} && {next}")).unwrap_or(DOWNLOAD.into())
+    }
+
+    /// Each module's packages are tested from its own folder.
+    fn test_cmd(&self, files: &[String]) -> Option<String> {
+        let mut modules: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for file in files {
+            let module = self.module_of(parent(file)).unwrap_or_default();
+            let within = file[module.len()..].trim_start_matches('/');
+            modules.entry(module).or_default().push(within.to_owned());
+        }
+        let script = |(module, files): (&str, Vec<String>)| {
+            let is_apart = self.workspace_around(module) != self.workspace_of(module);
+            let setting = if is_apart { "GOWORK=off " } else { "" };
+            script_in(module, &format!("{setting}{}", GoTest.test_cmd(&files)))
+        };
+        let mut scripts = Vec::from_iter(modules.into_iter().map(script));
+        if scripts.len() <= 1 {
+            return scripts.pop();
+        }
+        Some(format!("(failed=0; {} || failed=1; exit $failed)", scripts.join(" || failed=1; ")))
     }
 }
 

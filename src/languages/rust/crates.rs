@@ -10,16 +10,18 @@ use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use super::TOOL;
-use crate::git::files::Files;
+use super::runner::CargoTest;
 use crate::engine::digest;
 use crate::engine::pipeline::operator::Context;
 use crate::git::commit::Commit;
+use crate::git::files::Files;
 use crate::git::paths::{file_name, folders, join, normal, parent};
 use crate::languages::environment::Locked;
 use crate::languages::environment::download::{Attempt, Downloader, is_inner_path, script_in};
 use crate::languages::environment::search::Search;
 use crate::languages::environment::toolchain::Toolchain;
 use crate::languages::environment::{Environment, Inferred, Installed, Request};
+use crate::languages::runner::compiled::Compiled;
 use crate::languages::{Ecosystem, layout};
 use crate::sandbox::files::{
     Scratch, folder_within, is_folder, lock, read_within, remove, scratch, write_within,
@@ -292,6 +294,10 @@ impl Locked for Cargo {
     fn install_cmd(&self) -> String {
         let lock = shlex::try_quote(&self.lock).unwrap_or_default();
         script_in(&self.root, &format!("printf %s {lock} > {LOCK} && cargo fetch"))
+    }
+
+    fn test_cmd(&self, files: &[String]) -> Option<String> {
+        Some(script_in(&self.root, &CargoTest.test_cmd(files)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_chain, assert_outcomes, bed};
+use super::{assert_chain, assert_outcomes, bed, run_test_cmd};
 use crate::support::assert_contains;
 
 const PACKAGE: &str = "[package]\nname = 'sign'\nversion = '1.0.0'\nedition = '2021'\n";
@@ -135,6 +135,8 @@ fn cargo_mines_and_grades_inline_tests_of_a_crate_in_a_subfolder() {
     let expected = json!({ "n_source_files": 1, "n_test_files": 1, "lines_added": 1 });
     assert_eq!(bed.workspace.sql(counts), [expected]);
     bed.workspace.assert_graders_agree("sign__1-2");
+    let instance = &bed.workspace.sql("SELECT test_cmd FROM instances")[0];
+    assert_contains(&run_test_cmd(&bed, instance), &["signs::tests::zero ... ok"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_chain, assert_outcomes, bed};
+use super::{assert_chain, assert_outcomes, bed, run_test_cmd};
 use crate::support::bed::outcomes;
 
 const GO_MOD: (&str, &str) = ("go.mod", "module example.invalid/sign\n\ngo 1.18\n");
@@ -296,4 +296,23 @@ fn go_lets_no_row_of_a_map_pass_under_the_number_of_another() {
         ("TestUnnamed/#01", "failed"),
     ];
     assert_outcomes(&bed, &runs[0], &expected, &[]);
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn go_has_a_test_cmd_for_modules_in_subfolders() {
+    let bed = bed("go");
+    let test =
+        |name| format!("package p\n\nimport \"testing\"\n\nfunc Test{name}(t *testing.T) {{}}\n");
+    let files = [
+        ("go.work", "go 1.18\n\nuse ./listed\n"),
+        ("listed/go.mod", GO_MOD.1),
+        ("listed/p/a_test.go", &test("Listed")),
+        ("apart/go.mod", "module example.invalid/apart\n\ngo 1.18\n"),
+        ("apart/a_test.go", &test("Apart")),
+    ];
+    let sha = bed.repo.commit("Start", &files);
+    let runs = bed.run(&[(&sha, &["apart/a_test.go", "listed/p/a_test.go"], None)], "", "");
+    let printed = run_test_cmd(&bed, &runs[0]);
+    crate::support::assert_contains(&printed, &["PASS: TestApart", "PASS: TestListed"]);
 }

@@ -80,6 +80,15 @@ fn assert_selects(bed: &Bed, [kept, wanted]: [&str; 2]) {
     assert!(surveyed.get(wanted).is_none_or(|outcome| *outcome == "passed"), "{surveyed:?}");
 }
 
+/// Runs the `test_cmd` of `run` at the repository's root, and gives what it printed.
+#[track_caller]
+fn run_test_cmd(bed: &Bed, run: &Value) -> String {
+    let mut shell = std::process::Command::new("sh");
+    shell.current_dir(bed.repo.path());
+    shell.env("CARGO_TARGET_DIR", bed.workspace.path("target"));
+    crate::support::succeed(shell.args(["-c", run["test_cmd"].as_str().unwrap()])).stdout
+}
+
 /// Checks every outcome of a state, by the part of the id after `::`, and its uncollected files.
 #[track_caller]
 fn assert_outcomes(bed: &Bed, run: &Value, expected: &[(&str, &str)], uncollected: &[&str]) {
