@@ -7,7 +7,7 @@ WITH counted AS (
            count(*) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passed,
            nullif(count(*) FILTER (WHERE counts_for = 'y'), 0) AS y_total,
            count(*) FILTER (WHERE counts_for = 'resolved' AND outcome <> 'passed' AND NOT in_doubt) AS broken,
-           count(*) FILTER (WHERE in_doubt) AS doubts,
+           count(*) FILTER (WHERE in_doubt AND outcome <> 'passed') AS doubts,
            array_agg(test_id ORDER BY test_id) FILTER (WHERE counts_for = 'y' AND outcome = 'passed') AS y_passes
     FROM eval_result_tests
     GROUP BY request
@@ -25,11 +25,22 @@ trouble AS (
     )
     WHERE place = 1
 ),
+ignored AS (
+    SELECT request, concat(
+        'edits that grading ignores: ', array_to_string(array_slice(array_agg(path ORDER BY path), 1, 20), ', '),
+        CASE WHEN count(*) > 20 THEN concat(' and ', count(*) - 20, ' more') END
+    ) AS note
+    FROM (SELECT DISTINCT request, path FROM (SELECT request, unnest(ignored_edits) AS path FROM eval_states))
+    WHERE path IS NOT NULL AND request IN (SELECT request FROM eval_tasks WHERE source IN ('file', 'agent'))
+    GROUP BY request
+),
 settled AS (
     SELECT p.* EXCLUDE (status, detail, patch), stable_hash(p.patch) AS patch_hash,
            coalesce(p.status, trouble.status, CASE WHEN p.patch ~ '^\s*$' THEN 'empty' ELSE 'graded' END) AS status,
-           coalesce(trouble.detail, p.detail) AS detail
-    FROM eval_predictions AS p LEFT JOIN trouble ON trouble.request = p.request
+           nullif(concat_ws('; ', p.detail, trouble.detail, ignored.note), '') AS detail
+    FROM eval_predictions AS p
+    LEFT JOIN trouble ON trouble.request = p.request
+    LEFT JOIN ignored ON ignored.request = p.request
 ),
 scored AS (
     SELECT c.request, x_total, y_total, y_passed, y_do_nothing,
@@ -51,7 +62,7 @@ SELECT
     CASE WHEN y IS NOT NULL THEN resolved AND y = 100 END AS anticipated,
     x_passed, x_total, y_passed, y_total, scored.y_do_nothing,
     cost_usd, input_tokens, output_tokens, agent_seconds, exit_code, agent_log, exposed_copies, patch_hash,
-    t.instance_hash, recalled_names, copies_humans, t.created_at, t.pr2_created_at
+    t.instance_hash, recalled_names, copies_humans, t.created_at, t.pr2_created_at, t.pr1_opened_at, t.pr2_opened_at
 FROM eval_tasks AS t
 JOIN settled AS s ON s.request = t.request
 LEFT JOIN eval_recall AS c ON c.request = t.request

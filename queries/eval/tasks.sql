@@ -7,7 +7,7 @@
 {% import "queries/macros/reports.sql" as stored %}
 {% import "queries/macros/instances.sql" as instance %}
 WITH asked AS (
-    SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round,
+    SELECT r.request, r.run, r.model, r.mode, r.start, r.source, r.attempt, r.round, r.note,
            r.patch AS submitted, i.*,
            coalesce(CASE WHEN r.source = 'reworded' THEN i.reworded_patch END, i.ported_patch) AS reference_patch,
            -- The known answer is PR1's head with PR2's fix carried back to it, where that applies.
@@ -16,10 +16,10 @@ WITH asked AS (
     FROM eval_requests AS r JOIN {{ stored.instances() }} AS i ON i.instance_id = r.instance_id
 )
 SELECT
-    request, run, model, mode, start, source, instance_id, attempt, round, {{ instance.hash() }} AS instance_hash,
+    request, run, model, mode, start, source, instance_id, attempt, round, note, {{ instance.hash() }} AS instance_hash,
     repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
     clone_path, synthetic, runner, pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
-    created_at, pr2_created_at,
+    fair, created_at, pr2_created_at, pr1_opened_at, pr2_opened_at,
     pr1_test_files, anticipation_test_files, pr1_selected_tests,
     CASE WHEN start = 'pr2_base' THEN pr2_selected_tests ELSE anticipation_selected_tests END AS y_selected_tests,
     CASE WHEN is_transplant OR start = 'pr1_head' THEN pr1_head_sha
@@ -35,6 +35,7 @@ SELECT
          WHEN source NOT IN ('gold', 'transplant') THEN submitted
          WHEN start = 'pr2_base' THEN anticipation_patch
          ELSE patch END AS patch,
+    patch AS pr1_patch,
     is_transplant AND reference_patch IS NULL AS is_three_way,
     CASE WHEN start = 'pr1_base' THEN FAIL_TO_PASS END AS x_tests,
     CASE WHEN start = 'pr2_base' THEN PR2_FAIL_TO_PASS ELSE ANTICIPATION_FAIL_TO_PASS END AS y_tests,
