@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import scale_data
-from harness import Cost, Foresight, default_binary, median, print_table
+from harness import Cost, Foresight, default_binary, git, median, print_table
 
 REPEATS = 5
 MINING_STAGES = re.compile(r"^\[stage\.(repositories|history)\]\n(.+\n)*", re.MULTILINE)
@@ -52,7 +52,11 @@ class Bench:
 
         self.measure("init")
         part = work / "pipelines/parts/candidates.toml"
-        tables = scale_data.mined_tables(candidates // scale_data.CHAINS_PER_REPOSITORY)
+        repositories = candidates // scale_data.CHAINS_PER_REPOSITORY
+        # `eval` asks for each clone, though the script reads none.
+        for number in range(repositories):
+            git(work, "init", "--bare", "--template=", f"clones/project{number}")
+        tables = scale_data.mined_tables(repositories)
         stages = [f'[stage.{name}]\nsql = {json.dumps(sql)}\nnot_held_out = ["*"]\n' for name, sql in tables.items()]
         part.write_text(MINING_STAGES.sub("", part.read_text()) + "".join(stages))
         for name in tables:

@@ -36,7 +36,7 @@ def mined_tables(repositories: int) -> dict[str, str]:
     no_text = "CAST(NULL AS VARCHAR)"
     return {
         "repositories": f"""
-            SELECT 'owner/' || name AS repo, name, name AS source, {no_text} AS url, '/clones/' || name AS clone_path,
+            SELECT 'owner/' || name AS repo, name, name AS source, {no_text} AS url, 'clones/' || name AS clone_path,
               'tip' AS tip, false AS synthetic, 'MIT' AS license, 'done' AS status, {no_text} AS reason
             FROM (SELECT concat('project', value) AS name FROM range({repositories})) ORDER BY repo""",
         "changes": f"""
