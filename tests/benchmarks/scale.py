@@ -6,6 +6,8 @@
 time is in the wall seconds and not in the CPU seconds. Needs `duckdb` and `jinja2`, and what the demo needs.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -21,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import scale_data
-from harness import Cost, Foresight, default_binary, git, median, print_table
+from harness import Cost, Foresight, Row, default_binary, git, median, print_table
 
 REPEATS = 5
 MINING_STAGES = re.compile(r"^\[stage\.(repositories|history)\]\n(.+\n)*", re.MULTILINE)
@@ -29,6 +31,15 @@ MINING_STAGES = re.compile(r"^\[stage\.(repositories|history)\]\n(.+\n)*", re.MU
 
 def shown(cost: Cost) -> str:
     return f"{cost.cpu:.3g} ({cost.wall:.3g})"
+
+
+def comparable(rows: list[Row]) -> list[Row]:
+    """The engines hash differently, so the leaderboard's digests are replaced by their order of appearance."""
+    digests: dict[str, int] = {}
+    return [
+        row | {"benchmark": digests.setdefault(row["benchmark"], len(digests))} if "benchmark" in row else row
+        for row in rows
+    ]
 
 
 def call_duckdb(function: str, *arguments: object) -> Any:
@@ -44,6 +55,8 @@ class Bench:
         self.work, self.foresight = work, Foresight(binary, work)
         # A child's peak memory counts its parent's, so DuckDB has a process of its own.
         self.duckdb = ProcessPoolExecutor(1)
+        if (work / "printed").exists() and (work / "bin").is_dir():
+            shutil.rmtree(work)
         (work / "bin").mkdir(parents=True)
         self.measure("run", "--until", "pr1_environments")
         found = self.foresight.sql("SELECT environment FROM pr1_environments WHERE status = 'done'")
@@ -86,7 +99,7 @@ class Bench:
         of_children = sum(map(int, ticks_of_children)) / os.sysconf("SC_CLK_TCK")
         return Cost(wall, usage.ru_utime + usage.ru_stime - of_children, usage.ru_maxrss / 1024)
 
-    def baseline(self, function: str, *arguments: object) -> tuple[Cost, list[tuple[Any, ...]]]:
+    def baseline(self, function: str, *arguments: object) -> tuple[Cost, list[Row]]:
         cpu, wall, rows = self.duckdb.submit(call_duckdb, function, *arguments).result()
         return Cost(wall, cpu), rows
 
@@ -96,33 +109,40 @@ class Bench:
 
     def tables(self) -> dict[str, Any]:
         tables: dict[str, Any] = json.loads(max((self.work / "store/snapshots").iterdir()).read_text())["tables"]
+        if unfinished := [name for name, table in tables.items() if table["failed"] or table["pending"]]:
+            raise SystemExit(f"rows without an answer in {unfinished}: does scale_data.py lack an operator?")
         return tables
 
     def commands(self) -> dict[str, Cost]:
         costs = {"first run": self.funnel()}
         tables = self.tables()
-        if unfinished := [name for name, table in tables.items() if table["failed"] or table["pending"]]:
-            raise SystemExit(f"rows without an answer in {unfinished}")
+        if not tables["test"]["rows"]:
+            raise SystemExit("the sample is empty, so most reports would have nothing to read")
         reruns = [self.funnel() for _ in range(REPEATS)]
         if self.tables()["instances"] != tables["instances"]:
             raise SystemExit("a rerun changed `instances`")
         inputs = sorted({name for table in tables.values() for name in table["inputs"]})
         costs["unchanged rerun"] = median(reruns)
         costs["DuckDB: one scan of the stage inputs"] = self.baseline("scan", self.work / "store", inputs)[0]
-        for patch in ("empty", "gold"):
-            grading = ["eval", f"--run={patch}", f"--predictions={patch}", "--split=all", "--slurm=site.toml"]
+        # PR1's patches come from a file, since those of `--predictions=gold` are not read for recall.
+        self.measure("sql", "--format=jsonl", "SELECT instance_id, patch AS model_patch FROM instances")
+        (self.work / "printed").replace(self.work / "pr1.jsonl")
+        for run, predictions in {"empty": "empty", "pr1": "pr1.jsonl"}.items():
+            grading = ["eval", f"--run={run}", f"--predictions={predictions}", "--split=all", "--slurm=site.toml"]
             costs["eval of every instance"] = self.measure(*grading)
         return costs
 
-    def report(self, name: str) -> tuple[Cost, Cost]:
+    def report(self, name: str) -> tuple[int, Cost, Cost]:
+        """The number of rows, and what they cost here and in DuckDB."""
         ours, theirs = [], []
         for _ in range(REPEATS):
             ours.append(self.measure("sql", "--named", name, "--format=json"))
             cost, expected = self.baseline("report", self.work, self.work / "store", name)
             theirs.append(cost)
-        if [tuple(row.values()) for row in json.loads((self.work / "printed").read_text())] != expected:
+        rows = json.loads((self.work / "printed").read_text())
+        if comparable(rows) != comparable(expected):
             raise SystemExit(f"{name}: DuckDB gives other rows")
-        return median(ours), median(theirs)
+        return len(rows), median(ours), median(theirs)
 
 
 def benchmark(bench: Bench) -> None:
@@ -134,10 +154,10 @@ def benchmark(bench: Bench) -> None:
     print_table(["command", "CPU (wall) s", "peak MiB"], rows)
     rows = []
     for name in sorted(file.stem for file in (bench.work / "queries/reports").iterdir()):
-        ours, theirs = bench.report(name)
+        count, ours, theirs = bench.report(name)
         ratio = Cost(ours.wall / theirs.wall, ours.cpu / theirs.cpu)
-        rows.append([name, shown(ours), shown(theirs), shown(ratio), f"{ours.mebibytes:.0f}"])
-    print_table(["query", "CPU (wall) s", "DuckDB", "ratio", "peak MiB"], rows)
+        rows.append([name, f"{count:,}", shown(ours), shown(theirs), shown(ratio), f"{ours.mebibytes:.0f}"])
+    print_table(["query", "rows", "CPU (wall) s", "DuckDB", "ratio", "peak MiB"], rows)
     sys.stdout.flush()
 
 
@@ -145,7 +165,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--foresight", default=default_binary())
-    parser.add_argument("--work", type=Path, help="keep the projects and stores in this folder")
+    parser.add_argument("--work", type=Path, help="keep the projects and stores in this folder, replacing earlier ones")
     arguments = parser.parse_args()
     binary = str(Path(shutil.which(arguments.foresight) or arguments.foresight).resolve())
     with tempfile.TemporaryDirectory() as temporary:

@@ -5,6 +5,8 @@ every query are the real ones. Chain k of a repository is its changes 3k+1 and 3
 six digits are its position.
 """
 
+from __future__ import annotations
+
 import json
 import random
 import shlex
@@ -18,7 +20,7 @@ Row = dict[str, Any]
 
 CHAINS_PER_REPOSITORY = 100
 VALIDATED_PER_REPOSITORY = 10
-OLD_TESTS = 90
+OLD_TESTS = 89
 
 _random = random.Random(0)
 _WORDS = ["".join(_random.choices("etaoinshrdlucmfwyp", k=_random.randint(2, 9))) for _ in range(3000)]
@@ -83,16 +85,20 @@ def environment(row: Row) -> Row:
 
 
 def run_tests(row: Row) -> Row:
-    """PR1 of one chain in ten breaks no test. Of the others, one in three is not mended by the transplant."""
+    """PR1 of one chain in ten breaks no test. Of the others, one in three is not mended by the transplant.
+
+    The edge case is older than PR1 in one chain in seven, and a regression in another. One in eleven has a flaky test.
+    """
     file = row["test_files"][0]
     kind = zlib.crc32(file.encode())
     # 0 is PR1's base, 1 its head, 2 PR2's base and 3 its head.
     step = int(row["source_sha"][-6:]) - 3 * int(file[:-3].rsplit("_", 1)[1]) + bool(row["patch"])
     passes = {f"{text(f'{file}{number}', 28)}{number}": True for number in range(OLD_TESTS)}
     passes["new"] = step >= 1 or kind % 10 == 0
+    passes["flaky"] = not (kind % 11 == 0 and step == 1 and row.get("attempt") == 2)
     if step >= 2 or row["overlay_sha"]:
-        passes["edge"] = step == 3 or bool(row["transplant_head_sha"] and kind % 3)
-    failure = "AssertionError: " + text(file, 300)
+        passes["edge"] = step == 3 or bool(row["transplant_head_sha"] and kind % 3) or (step, kind % 7) == (0, 1)
+    failure = "AssertionError: " + text(f"{file}{step == 0 and kind % 7 > 0}", 300)
     tests = [
         {
             "test_id": f"{file[:-3].replace('/', '.')}::test_{name}",
@@ -124,6 +130,8 @@ OPERATORS: dict[str, Callable[[Row], Row]] = {
     "describe_change": lambda row: {"release_note": text(row["head_sha"], 200), "stated_names": ["case"]},
     "reword": lambda _: {"reworded": [], "unstated_members": []},
     "scan_leaks": lambda _: {"leaked_names": []},
+    "mutate_fix": lambda row: {"mutants": row["max_mutants"], "mutants_caught": row["max_mutants"], "survivors": []},
+    "find_recall": lambda _: {"recalled_names": [], "copies_humans": False},
 }
 
 

@@ -1,18 +1,25 @@
 """The baselines of scale.py: DuckDB on a store's files. Times run from connecting to the last row."""
 
+from __future__ import annotations
+
+import re
 import time
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import jinja2
+from harness import Row
 from markupsafe import Markup
 
-# DataFusion's functions that DuckDB spells another way.
-MACROS = "CREATE MACRO empty(list) AS len(list) = 0; CREATE MACRO cardinality(list) AS len(list)"
+# The functions that DuckDB spells another way. It has no BLAKE3, so its digests differ.
+MACROS = """
+CREATE MACRO empty(list) AS len(list) = 0;
+CREATE MACRO cardinality(list) AS len(list);
+CREATE MACRO stable_hash(text) AS sha256(text);
+"""
 
-Timed = tuple[float, float, list[tuple[Any, ...]]]
+Timed = tuple[float, float, list[Row]]
 
 
 def literal(value: object) -> Markup:
@@ -23,6 +30,16 @@ def literal(value: object) -> Markup:
     return Markup("'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value))
 
 
+def translated(query: str) -> str:
+    """Rewrites the calls that no macro can stand for, since their strings are names and types."""
+    query = re.sub(r"arrow_cast\((\w+), 'Timestamp\([^']*UTC[^']*'\)", r"CAST(\1 AS TIMESTAMPTZ)", query)
+    return re.sub(
+        r"named_struct\(([^()]*)\)",
+        lambda call: "{" + re.sub(r"('\w+'),([^,]+)", r"\1:\2", call[1]) + "}",
+        query,
+    )
+
+
 def timed(store: Path, tables: list[str], queries: list[str]) -> Timed:
     """CPU seconds, wall seconds and the last query's rows."""
     cpu, wall = time.process_time(), time.perf_counter()
@@ -31,7 +48,9 @@ def timed(store: Path, tables: list[str], queries: list[str]) -> Timed:
         for table in tables:
             connection.read_parquet(str(store / "tables" / f"{table}.parquet")).create_view(table)
         rows = [connection.execute(query).fetchall() for query in queries][-1]
-        return time.process_time() - cpu, time.perf_counter() - wall, rows
+        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+        columns = [column[0] for column in connection.description]
+        return cpu, wall, [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def scan(store: Path, tables: list[str]) -> Timed:
@@ -44,7 +63,7 @@ def report(project: Path, store: Path, name: str) -> Timed:
     finalize = jinja2.pass_context(lambda _, value: literal(value))
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(project), autoescape=True, finalize=finalize)
     templates.filters["identifier"] = lambda name: Markup(f'"{name}"')
-    query = templates.get_template(f"queries/reports/{name}.sql").render()
+    query = translated(templates.get_template(f"queries/reports/{name}.sql").render())
     stored = [file.stem for file in (store / "tables").glob("*.parquet")]
     sources = {source for word, source in pairwise(query.replace('"', "").split()) if word in ("FROM", "JOIN")}
     return timed(store, [table for table in stored if table in sources], [query])
