@@ -21,6 +21,8 @@ use crate::model::state::TreeSpec;
 
 /// A second survey, where the first leaves a doubt, has this many times the budget.
 const SECOND_LOOK: f64 = 12.0;
+/// How many more surveys the wider files get, where slow ones have used up the time of the rest.
+const MAX_RESUMED: usize = 3;
 /// The limits, in seconds, on a test and on the run with which other files are tried.
 const GLANCE: (u32, u32) = (10, 120);
 /// No load on the machine makes a test this many times slower.
@@ -145,8 +147,27 @@ impl Tester<'_> {
             let mut files = [files, wider].concat();
             files.sort();
             found = self.survey(&files, seconds * SECOND_LOOK)?;
+            if found.has_run() && found.mended().is_empty() {
+                return Ok(self.resume(&found)?.unwrap_or(found));
+            }
         }
         Ok(found)
+    }
+
+    /// Surveys the files that `first` did not get through, until one has a mended test.
+    fn resume(&self, first: &Comparison) -> Result<Option<Comparison>> {
+        let mut files = first.unfinished();
+        for _ in 0..MAX_RESUMED {
+            if files.is_empty() {
+                break;
+            }
+            let found = self.survey(&files, self.budget.seconds * SECOND_LOOK)?;
+            if !found.mended().is_empty() {
+                return Ok(Some(found));
+            }
+            files = found.unfinished();
+        }
+        Ok(None)
     }
 
     fn survey(&self, files: &[String], seconds: f64) -> Result<Comparison> {
@@ -309,6 +330,14 @@ impl Comparison {
 
     fn is_partial(&self) -> bool {
         self.head.report.tests.iter().any(TestResult::is_left_out)
+    }
+
+    /// The files with tests that were left out, but for the first, which had all of the time.
+    fn unfinished(&self) -> Vec<String> {
+        let tests = &self.head.report.tests;
+        let is_unfinished =
+            |file: &&String| tests.iter().any(|test| test.file == **file && test.is_left_out());
+        self.files.iter().skip(1).filter(is_unfinished).cloned().collect()
     }
 
     /// Whether a test that was left out may be the mended one, or one that a touched test needs.

@@ -7,10 +7,13 @@ use chrono::{Datelike, NaiveDate};
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::manifests::Manifests;
+use super::manifests::{Manifests, package};
 use super::project::Project;
+use super::repairs::mentions;
 use crate::git::commit::Commit;
+use crate::git::paths::file_name;
 use crate::languages::environment::Request;
+use crate::languages::layout;
 
 /// Tools that lint, format, release, document, measure, or drive a browser.
 static TOOLS: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,9 +28,38 @@ static TOOLS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `manifests` less the tools that are not named in `tests`.
 pub fn without_tools(manifests: &Manifests, tests: &[String]) -> Manifests {
-    let is_needed = |name: &str| {
-        !TOOLS.is_match(name) || tests.iter().any(|text| super::repairs::mentions(text, name))
-    };
+    keeping(manifests, |name| {
+        !TOOLS.is_match(name) || tests.iter().any(|text| mentions(text, name))
+    })
+}
+
+/// `manifests` with only `runner`, TypeScript, and the development packages that are named in the
+/// project's code, its tools' settings, or its scripts that test and build.
+pub fn only_used(manifests: &Manifests, commit: &Commit, runner: &str) -> Manifests {
+    let mut text = format!("{runner} typescript\n");
+    for path in commit.paths().filter(|path| !path.contains("node_modules/")) {
+        let name = file_name(path);
+        if name == "package.json" {
+            let package = package(commit, path);
+            let scripts = package["scripts"].as_object().into_iter().flatten();
+            let scripts =
+                scripts.filter(|(name, _)| name.starts_with("test") || name.contains("build"));
+            let settings = [&package[runner], &package["babel"]];
+            text.extend(scripts.map(|(_, script)| script).chain(settings).map(Value::to_string));
+        } else if matches!(layout::language(path), Some("javascript" | "typescript"))
+            || name.contains(".config.")
+            || name.starts_with('.') && name.contains("rc")
+        {
+            let code = commit.read(path);
+            let lines = code.lines().filter(|line| !line.trim_start().starts_with("//"));
+            text.extend(lines.flat_map(|line| [line, "\n"]));
+        }
+    }
+    keeping(manifests, |name| name.starts_with("@types/") || mentions(&text, name))
+}
+
+/// `manifests` less the development packages that are not needed.
+fn keeping(manifests: &Manifests, is_needed: impl Fn(&str) -> bool) -> Manifests {
     let mut lean = manifests.clone();
     for text in
         lean.0.iter_mut().filter(|(path, _)| path.ends_with("package.json")).map(|(_, text)| text)

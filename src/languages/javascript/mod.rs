@@ -149,6 +149,7 @@ impl Language for JavaScriptLanguage {
             ("node", &runners::NODE),
             ("tap", &runners::TAP),
             ("tape", &runners::TAPE),
+            ("uvu", &runners::UVU),
             ("vitest", &runners::VITEST),
         ]
     }
@@ -187,14 +188,16 @@ fn script_runner(test: &str, manifests: &[String]) -> Option<&'static str> {
     // These are words too, and parts of other words, so they count only as a command or a package.
     static SHORT_NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
-            r#"(?m)^(?:import|const|var|let|require|\})[^\n'"`]*['"](ava|tape?|bun:test)['"]"#,
-            r#"[ "/](ava|jasmine|tape?)(?:\.js)?[ "]"#,
+            r#"(?m)^(?:import|const|var|let|require|\})[^\n'"`]*['"](ava|tape?|uvu|bun:test)['"]"#,
+            r#"[ "/](ava|jasmine|tape?|uvu)(?:\.js)?[ "]"#,
         ]
         .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     let short = |pattern: &Regex, text: &str| {
         let found = pattern.captures(text)?;
-        ["ava", "jasmine", "tap", "tape", "bun:test"].into_iter().find(|name| *name == &found[1])
+        ["ava", "jasmine", "tap", "tape", "uvu", "bun:test"]
+            .into_iter()
+            .find(|name| *name == &found[1])
     };
     let is_quoted = |text: &str, name: &str| {
         ['"', '\''].iter().any(|q| text.contains(&format!("{q}{name}{q}")))
@@ -239,6 +242,7 @@ mod tests {
                 r#"{"devDependencies": {"tap": "", "tape": ""}}"#,
                 Some("tape"),
             ),
+            ("", r#"{"scripts": {"test": "uvu -r tsm test"}}"#, Some("uvu")),
             ("import { it } from 'bun:test'", r#"{"devDependencies": {"jest": "1"}}"#, None),
         ];
         for (test, manifest, runner) in cases {

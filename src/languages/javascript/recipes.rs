@@ -57,18 +57,34 @@ fn try_project(search: &mut Search, project: &Project) -> Result<()> {
         folder => format!(", in {folder}"),
     };
     for toolchain in obtained {
-        let all = shortcut
-            .take()
-            .map(|one| (one, true))
-            .into_iter()
-            .chain(installs.iter().cloned().map(|one| (one, false)));
-        for ((described, manager, manifests), is_shortcut) in all {
+        let attempt = |search: &mut Search, (described, manager, manifests): Install| {
             let (series, folder) = (toolchain.series, project.folder.clone());
             let wanted =
                 Node { series, manager, manifests, project: folder, scripts: BTreeSet::new() };
             let described = format!("{toolchain}, {described}{place}");
-            try_install(search, project, &toolchain, &wanted, &described)?;
-            if search.has_every_file() || search.has_tests() && !is_shortcut {
+            try_install(search, project, &toolchain, &wanted, &described)
+        };
+        if let Some(install) = shortcut.take() {
+            attempt(search, install)?;
+            if search.has_every_file() {
+                return Ok(());
+            }
+        }
+        let mut has_installed = false;
+        for install in &installs {
+            has_installed |= attempt(search, install.clone())?;
+            if search.has_tests() {
+                return Ok(());
+            }
+        }
+        // One package that is gone, or that takes another from git, fails a whole install.
+        if !has_installed {
+            let (described, manager, all) = installs[0].clone();
+            let used = lean::only_used(&all, &project.commit, search.request.runner);
+            if used.0 != all.0 {
+                attempt(search, (described + ", without unused packages", manager, used))?;
+            }
+            if search.has_tests() {
                 return Ok(());
             }
         }
@@ -76,18 +92,19 @@ fn try_project(search: &mut Search, project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Tries each build. A failure that is new leads to repairs, which are tried first.
+/// Tries each build. A failure that is new leads to repairs, which are tried first. Gives false if
+/// `wanted` does not install.
 fn try_install(
     search: &mut Search,
     project: &Project,
     toolchain: &Toolchain,
     wanted: &Node,
     described: &str,
-) -> Result<()> {
+) -> Result<bool> {
     let (builds, tested) = (builds(search, project), tested_package(search, project));
     let scripted = match plain_install(search, toolchain, wanted, &Additions::default())? {
         Ok((_, folder)) => lifecycle::find(&folder),
-        Err(why) => return search.attempt(described.into(), Err(why), None, is_test).map(drop),
+        Err(why) => return search.attempt(described.into(), Err(why), None, is_test),
     };
     let mut scripts = addons_in_use(search, project, &scripted);
     if !scripts.is_empty() {
@@ -129,7 +146,7 @@ fn try_install(
             waiting.extend(repairs.into_iter().rev());
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 /// `wanted` with the packages of `additions`, and the folder in which it is installed.

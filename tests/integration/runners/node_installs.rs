@@ -85,3 +85,14 @@ fn a_package_of_the_repository_is_never_taken_from_the_registry() {
     bed.workspace.ok(["run", "bed.toml"]);
     assert_eq!(bed.environments()[0]["reason"], "install_failed");
 }
+
+#[test]
+#[ignore = "needs Node.js"]
+fn a_package_that_cannot_be_had_is_left_out_if_no_code_names_it() {
+    let packages = json!({ "ms": "2.1.1", "is-number": "99.0.0" });
+    let files = [
+        ("package.json", &*manifest("node --test", packages)),
+        ("bench.js", "// require('is-number');\n"),
+    ];
+    assert_works(&files, IS_LOCKED, "without unused packages");
+}

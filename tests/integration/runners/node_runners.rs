@@ -1,4 +1,4 @@
-//! AVA, Jasmine, tap and tape.
+//! AVA, Jasmine, tap, tape and uvu.
 
 use serde_json::json;
 
@@ -178,4 +178,38 @@ fn tape_contains_trouble() {
     let code = ["const test = require('tape');", NESTED_TROUBLE];
     let planted = ("e2e/node_modules/tape/index.js", "process.exit(0);\n");
     assert_contained(("tape", "5.7.5"), code, planted, &NESTED_OUTCOMES);
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn uvu_validates_a_chain_of_modules() {
+    let manifest = json!({ "type": "module", "devDependencies": { "uvu": "0.5.6" } }).to_string();
+    let header = "import { suite } from 'uvu';\nimport assert from 'assert';\nimport { sign } from './sign.cjs';\n\
+        const it = suite('sign');\nconst describe = (_, declare) => (declare(), it.run());\n";
+    let start = [("package.json", &*manifest)];
+    assert_script_chain(&bed("uvu"), &start, "sign.cjs", "sign.test.js", header);
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn uvu_contains_trouble() {
+    let trouble = "
+        test.before((state) => { state.isReady = true; });
+        test.after.each((state) => { if (state.__test__ === 'torn') throw new Error('no'); });
+        test('exits', () => { process.exit(0); });
+        test('fails', () => { throw undefined; });
+        test('hangs', () => new Promise(() => {}));
+        test('torn', () => {});
+        test('works', (state) => require('assert').ok(state.isReady));
+        test.run();";
+    let expected = [
+        ("exits", "died"),
+        ("fails", "failed"),
+        ("hangs", "timed_out"),
+        ("torn", "error"),
+        ("works", "passed"),
+    ];
+    let planted = ("e2e/node_modules/uvu/index.js", "process.exit(0);\n");
+    let header = "const { test } = require('uvu');";
+    assert_contained(("uvu", "0.5.6"), [header, trouble], planted, &expected);
 }

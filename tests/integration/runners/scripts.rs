@@ -180,3 +180,52 @@ fn a_patch_cannot_configure_the_runner() {
     let runs = bed.run(&[(&sha, &["a.test.js"], Some(&patch))], "", "");
     assert_outcomes(&bed, &runs[0], &[("fails", "failed")], &[]);
 }
+
+#[test]
+#[ignore = "needs Node.js"]
+fn tests_may_use_colours_and_the_log_has_none() {
+    let bed = bed("node");
+    let test = format!(
+        "{ASSERT}{NODE_TEST}console.log('a\\x1b[31m red é');\n\
+         it('works', () => assert.equal(process.env.NO_COLOR, undefined));\n"
+    );
+    let sha = bed.repo.commit("Start", &[("package.json", "{}"), ("a.test.js", &test)]);
+    let runs = bed.run(&[(&sha, &["a.test.js"], None)], "", "");
+    bed.assert_passes(&runs[0], 1);
+    assert!(bed.log(&runs[0]).contains("a red é"));
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn the_reader_of_a_fixture_is_found_behind_a_slow_file() {
+    let bed = bed("node");
+    let code = |rule: &str| format!("exports.sign = (n) => {{\n  {rule}\n  return 1;\n}};\n");
+    let test = |body: &str| format!("{ASSERT}{NODE_TEST}{body}\n");
+    let slow = test("it('waits', () => new Promise((end) => setTimeout(end, 1500)));");
+    let reader = test(
+        "const folder = `${__dirname}/${'cas' + 'es'}`;
+         for (const name of require('fs').readdirSync(folder)) it('reads', () => {
+           const [n, sign] = require(`${folder}/${name}`);
+           assert.equal(require('../sign.js').sign(n), sign);
+         });",
+    );
+    let start = [
+        ("package.json", &*manifest("node --test", json!({}))),
+        ("sign.js", &code("")),
+        ("test/a.test.js", &(slow + "// Not from 'cases'.\n")),
+        ("test/z.test.js", &reader),
+        ("test/cases/positive.json", "[2, 1]"),
+    ];
+    bed.repo.commit("Start", &start);
+    let first =
+        [("sign.js", &*code("if (n <= 0) return -1;")), ("test/cases/negative.json", "[-2, -1]")];
+    bed.repo.commit("Fix negative numbers (#1)", &first);
+    let second = [("sign.js", &*code("if (n < 0) return -1;")), ("test/cases/zero.json", "[0, 1]")];
+    bed.repo.commit("Fix zero, broken by #1 (#2)", &second);
+    let repo = bed.repo.named("synthetic/node");
+    let settings = ["params.fair=false", "params.repeats=0", "params.test_budget=0.02"];
+    let args = ["run", "--repo", &repo, "--only", "node__1-2"];
+    bed.workspace.ok(args.into_iter().chain(settings.into_iter().flat_map(|one| ["--set", one])));
+    let mended = bed.workspace.sql("SELECT PR2_FAIL_TO_PASS FROM executable");
+    assert_eq!(mended, [json!({ "PR2_FAIL_TO_PASS": ["test/z.test.js::reads"] })]);
+}

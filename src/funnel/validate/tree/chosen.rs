@@ -132,6 +132,10 @@ fn common_start(one: &str, other: &str) -> usize {
     one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count()
 }
 
+fn shared_folders(one: &str, other: &str) -> usize {
+    folders(one).zip(folders(other)).take_while(|(a, b)| a == b).count()
+}
+
 /// Whether this is among the tests only to tell people or installers something.
 fn is_note(path: &str) -> bool {
     let name = file_name(path).to_lowercase();
@@ -166,11 +170,19 @@ pub fn others(
     chosen: &[String],
     is_whole: bool,
 ) -> Result<Vec<String>> {
-    let Some((example, (rules, _))) = chosen.iter().find_map(|file| Some((file, of_path(file)?)))
+    let changed = base.differences(head);
+    // Tests far from the changed code may be for another platform, and so may their neighbours.
+    let nearness = |file: &str| {
+        let code = changed
+            .iter()
+            .filter(|path| family(path) == family(file) && !layout.is_test_side(path));
+        code.map(|path| shared_folders(path, file)).max()
+    };
+    let examples = chosen.iter().filter_map(|file| Some((file, of_path(file)?)));
+    let Some((example, (rules, _))) = examples.min_by_key(|(file, _)| Reverse(nearness(file)))
     else {
         return Ok(Vec::new());
     };
-    let changed = base.differences(head);
     let modules =
         changed.iter().filter(|path| family(path) == family(example) && !layout.is_test_side(path));
     let modules = Vec::from_iter(modules.map(|path| stem(path)));
@@ -180,8 +192,7 @@ pub fn others(
             && base.get(test.path) == Some(test.file)
             && chosen.iter().all(|own| own != test.path)
     });
-    let shared =
-        |test: &Code| folders(test.path).zip(folders(example)).take_while(|(a, b)| a == b).count();
+    let shared = |test: &Code| shared_folders(test.path, example);
     let distance = |test: &Code| (Reverse(shared(test)), parent(test.path) != parent(example));
     tests.sort_by_cached_key(|test| (distance(test), draw(test.path).to_bits()));
     let most = if is_whole { usize::MAX } else { rules.conventions().other_test_files };

@@ -77,7 +77,7 @@ impl Operator for SplitDiff {
         let has_command = self.recipes.iter().any(|recipe| recipe.test.is_some());
         let recipes =
             if has_command { crate::engine::digest(&self.recipes) } else { String::new() };
-        format!("7 {} {} {}{recipes}", self.max_cases, self.neighbours, self.suite == Suite::Whole)
+        format!("8 {} {} {}{recipes}", self.max_cases, self.neighbours, self.suite == Suite::Whole)
     }
 
     fn required(&self) -> Vec<String> {

@@ -469,6 +469,20 @@ fn among_many_tests_a_fixture_that_none_names_chooses_its_namesakes_or_else_the_
 }
 
 #[test]
+fn other_tests_are_taken_beside_the_chosen_file_that_is_nearest_to_the_changed_code() {
+    let old = [
+        ("package.json", r#"{"scripts": {"test": "vitest run"}}"#),
+        ("platforms/b.test.ts", ""),
+        ("src/utils/url.test.ts", ""),
+    ];
+    let new = ["platforms/a.test.ts", "src/utils/color.test.ts", "src/utils/color.ts"];
+    let history = History::new();
+    let base = history.commit(&old);
+    let head = history.commit(&[old, new.map(|path| (path, "new"))].concat());
+    assert_eq!(history.split(&base, &head).other_test_files, ["src/utils/url.test.ts"]);
+}
+
+#[test]
 fn only_wholly_new_tests_get_neighbours() {
     let old = [
         "t/test_a.py",

@@ -14,8 +14,12 @@ function send(event, fields) {
   process.stdout.write(`\n${job.token}${JSON.stringify({ event, ...fields })}\n`);
 }
 
+// Tests can see `NO_COLOR`, so colours are removed afterwards instead.
+const uncoloured = (text) => text.replace(/\x1b\[[\d;]*m/g, '');
+const log = (chunk) => process.stderr.write(uncoloured(chunk.toString('latin1')), 'latin1');
+
 function tidy(message) {
-  const plain = message.replace(/\x1b\[[\d;]*m/g, '').replace(/\n\s+at .*/g, '');
+  const plain = uncoloured(message).replace(/\n\s+at .*/g, '');
   // Through a buffer, so that half of a surrogate pair cannot spoil the JSON.
   return Buffer.from(plain.trim().slice(0, 2000)).toString();
 }
@@ -81,17 +85,18 @@ async function attempt(task, { cwd, args, variables, preload }, relay) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'run-'));
   task.channel = path.join(folder, 'channel');
   fs.writeFileSync(path.join(folder, 'task'), JSON.stringify(task));
-  const env = { CI: 'true', NO_COLOR: '1', ...variables, ...process.env };
+  const env = { CI: 'true', ...variables, ...process.env };
   env.FORESIGHT_TASK = path.join(folder, 'task');
   if (preload) env.NODE_OPTIONS = `--require ${JSON.stringify(preload)} ${env.NODE_OPTIONS || ''}`;
 
   const lines = follow(task.channel);
   const drain = () => lines().forEach((line) => relay.take(JSON.parse(line)));
-  const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 2, 'pipe'] });
+  const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
   let complaint = '';
+  child.stdout.on('data', log);
   child.stderr.on('data', (chunk) => {
     complaint = (complaint + chunk).slice(0, 2000);
-    process.stderr.write(chunk);
+    log(chunk);
   });
   const timer = setInterval(() => {
     drain();

@@ -24,6 +24,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("node.cjs", include_str!("node.cjs")),
     ("tap.cjs", include_str!("tap.cjs")),
     ("tape.cjs", include_str!("tape.cjs")),
+    ("uvu.cjs", include_str!("uvu.cjs")),
     ("vitest.cjs", include_str!("vitest.cjs")),
 ];
 
@@ -40,6 +41,8 @@ pub const MOCHA: Script = Script { name: "mocha", words: &["npx", "mocha"] };
 pub const NODE: Script = Script { name: "node", words: &["node", "--test"] };
 pub const TAP: Script = Script { name: "tap", words: &["npx", "tap"] };
 pub const TAPE: Script = Script { name: "tape", words: &["npx", "tape"] };
+/// Its own command takes a folder and a pattern, but each of its files is a program.
+pub const UVU: Script = Script { name: "uvu", words: &["node", "--test"] };
 pub const VITEST: Script = Script { name: "vitest", words: &["npx", "vitest", "run"] };
 
 impl Launcher for Script {

@@ -77,6 +77,12 @@ const RUNNERS = {
     preloads: true,
     args: (task, cwd, options) => [...compiler(task, cwd), ...options, task.path],
   },
+  uvu: {
+    call: /\buvu\b/,
+    configuration: /^$/,
+    options: ['--require', '-r', '--import', '--loader'],
+    args: (task, cwd, options) => [...compiler(task, cwd), ...options, adapter('uvu')],
+  },
   vitest: {
     call: /\bvitest\b/,
     configuration: /^vitest\.(config|workspace)\./,
