@@ -46,7 +46,7 @@ struct Input {
 
 impl Operator for FindRecall {
     fn fingerprint(&self) -> String {
-        "2".to_owned()
+        "3".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -82,7 +82,7 @@ impl Operator for FindRecall {
         let mut recalled = Vec::new();
         if copies_humans || !shared.is_empty() {
             let given = Given::read(&repo, &start, &input.statement.unwrap_or_default())?;
-            let used = own.lines.values().flat_map(|line| words(line)).collect();
+            let used = Vec::from_iter(own.lines.values().flat_map(|line| words(line)));
             recalled = given.unexplained(shared, &used);
             if copies_humans && recalled.is_empty() {
                 recalled.extend(given.proof_of_copy(own.lines.into_values()));
@@ -184,23 +184,31 @@ impl Given {
         Self { text: files + statement, stated_words }
     }
 
-    /// The spellings of those of `shared` that chance does not explain. The patch has the words `used`.
-    fn unexplained(&self, mut shared: Vec<Invention>, used: &HashSet<&str>) -> Vec<String> {
+    /// The spellings of those of `shared` that chance does not explain. The patch's code is the words `used`.
+    fn unexplained(&self, mut shared: Vec<Invention>, used: &[&str]) -> Vec<String> {
         shared.retain(|one| !holds(&self.text, one.spelling()));
         let known: HashSet<&str> = words(&self.text).collect();
+        let is_shared = |word: &&str| shared.iter().any(|one| one.spelling() == *word);
+        let others =
+            known.iter().copied().chain(used.iter().copied().filter(|word| !is_shared(word)));
+        // `_exit_stack` is only `ExitStack` in another spelling.
+        let respelt: HashSet<Vec<String>> = others.map(parts).collect();
+        let is_made_up = |name: &str| {
+            !self.leads_to(name, &known)
+                && !is_handler(name, &known, used)
+                && !respelt.contains(&parts(name))
+        };
         shared.retain(|one| match one {
-            Invention::Name(name) | Invention::Local(name) => {
-                !self.leads_to(name, &known) && !is_handler(name, &known, used)
+            // What the patch defines and never uses is called by a library, which chose the name.
+            Invention::Name(name) => {
+                is_made_up(name) && used.iter().filter(|word| *word == name).count() > 1
             }
+            Invention::Local(name) => is_made_up(name),
             Invention::Text(text) => self.new_words(text) >= FEWEST_WORDS,
         });
-        let is_telling = |one: &Invention| match one {
-            Invention::Local(name) => parts(name).len() > 2,
-            _ => true,
-        };
         let spellings = BTreeSet::from_iter(shared.iter().map(Invention::spelling));
-        // One short local name is within chance.
-        match spellings.len() > 1 || shared.iter().any(is_telling) {
+        // One local name is within chance.
+        match spellings.len() > 1 || shared.iter().any(|one| !matches!(one, Invention::Local(_))) {
             true => spellings.into_iter().map(str::to_owned).collect(),
             false => Vec::new(),
         }
@@ -251,10 +259,10 @@ impl Given {
 }
 
 /// Whether `name` is a prefix of the project's and then the name of something else, as `visit_Call` is.
-fn is_handler(name: &str, known: &HashSet<&str>, used: &HashSet<&str>) -> bool {
+fn is_handler(name: &str, known: &HashSet<&str>, used: &[&str]) -> bool {
     let Some((_, subject)) = name.trim_start_matches('_').split_once('_') else { return false };
     let prefix = &name[..name.len() - subject.len()];
-    used.contains(subject)
+    used.contains(&subject)
         && known.iter().filter(|other| other.starts_with(prefix)).nth(1).is_some()
 }
 
@@ -286,20 +294,23 @@ mod tests {
         let given = Given::new(files.to_owned(), "Support window clauses and escaping of quotes.");
         given.unexplained(
             inventions(&Source::parse("a.py", code).unwrap(), |_| true),
-            &words(code).collect(),
+            &Vec::from_iter(words(code)),
         )
     }
 
     #[test]
     fn what_the_statement_the_project_or_a_library_leads_to_is_no_recall() {
         for code in [
-            "def _parse_window_clause(): pass",
-            "def escape_quotes(text): pass",
-            "def _parse_join(): pass",
-            "def _parse_Lateral(): return exp.Lateral()",
+            "def _parse_window_clause(): _parse_window_clause()",
+            "def escape_quotes(text): escape_quotes(text)",
+            "def _parse_join(): _parse_join()",
+            "def _parse_Lateral(): return _parse_Lateral(exp.Lateral())",
             "raise E('B035 quotes escaped in a window clause')",
             "def f(a): return a.removeprefix_all(max_split=1)",
-            "def f(a):\n    end_index = 1",
+            "def f(a):\n    was_last_token = 1",
+            "def parse_table(): parse_table()",
+            "def _exit_stack(): return _exit_stack(ExitStack())",
+            "class Policy(EmailPolicy):\n    def header_store_parse(self): pass",
             "def f(a): raise E('width is not a valid size')",
         ] {
             assert_eq!(recalled(code), [""; 0], "{code}");
@@ -309,9 +320,8 @@ mod tests {
     #[test]
     fn made_up_names_and_texts_are_recall() {
         for (code, expected) in [
-            ("def _fold_accents(): pass", &["_fold_accents"][..]),
+            ("def _fold_accents(): pass\n_fold_accents()", &["_fold_accents"][..]),
             ("def f():\n    end_index, seen_dot = 1, 2", &["end_index", "seen_dot"]),
-            ("def f():\n    was_last_token = 1", &["was_last_token"]),
             ("raise E('nothing may follow the frame')", &["nothing may follow the frame"]),
             ("# Postgres folds these to one\nf()", &["Postgres folds these to one"]),
         ] {
