@@ -46,7 +46,7 @@ struct Input {
 
 impl Operator for FindRecall {
     fn fingerprint(&self) -> String {
-        "3".to_owned()
+        "4".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -193,17 +193,14 @@ impl Given {
             known.iter().copied().chain(used.iter().copied().filter(|word| !is_shared(word)));
         // `_exit_stack` is only `ExitStack` in another spelling.
         let respelt: HashSet<Vec<String>> = others.map(parts).collect();
-        let is_made_up = |name: &str| {
-            !self.leads_to(name, &known)
-                && !is_handler(name, &known, used)
-                && !respelt.contains(&parts(name))
-        };
         shared.retain(|one| match one {
-            // What the patch defines and never uses is called by a library, which chose the name.
-            Invention::Name(name) => {
-                is_made_up(name) && used.iter().filter(|word| *word == name).count() > 1
+            Invention::Name(name) | Invention::Local(name) => {
+                // What the patch defines and never uses is read by a library, which chose the name.
+                used.iter().filter(|word| *word == name).count() > 1
+                    && !self.leads_to(name, &known)
+                    && !is_handler(name, &known, used)
+                    && !respelt.contains(&parts(name))
             }
-            Invention::Local(name) => is_made_up(name),
             Invention::Text(text) => self.new_words(text) >= FEWEST_WORDS,
         });
         let spellings = BTreeSet::from_iter(shared.iter().map(Invention::spelling));
@@ -307,10 +304,10 @@ mod tests {
             "def _parse_Lateral(): return _parse_Lateral(exp.Lateral())",
             "raise E('B035 quotes escaped in a window clause')",
             "def f(a): return a.removeprefix_all(max_split=1)",
-            "def f(a):\n    was_last_token = 1",
+            "def f(a):\n    was_last_token = 1\n    g(was_last_token)",
             "def parse_table(): parse_table()",
             "def _exit_stack(): return _exit_stack(ExitStack())",
-            "class Policy(EmailPolicy):\n    def header_store_parse(self): pass",
+            "class Policy(EmailPolicy):\n    max_line_length = 0\n    def header_store_parse(self): pass",
             "def f(a): raise E('width is not a valid size')",
         ] {
             assert_eq!(recalled(code), [""; 0], "{code}");
@@ -321,7 +318,10 @@ mod tests {
     fn made_up_names_and_texts_are_recall() {
         for (code, expected) in [
             ("def _fold_accents(): pass\n_fold_accents()", &["_fold_accents"][..]),
-            ("def f():\n    end_index, seen_dot = 1, 2", &["end_index", "seen_dot"]),
+            (
+                "def f():\n    end_index, seen_dot = 1, 2\n    g(end_index, seen_dot)",
+                &["end_index", "seen_dot"],
+            ),
             ("raise E('nothing may follow the frame')", &["nothing may follow the frame"]),
             ("# Postgres folds these to one\nf()", &["Postgres folds these to one"]),
         ] {
