@@ -16,8 +16,8 @@
   ["created", "CAST(date_part('year', i.created_at) AS BIGINT)"],
 ] -%}
 {# `cutoff` is the day on which a model's training data ends. A change is public once it is opened. -#}
-{% set sides %}CASE WHEN coalesce(pr2_opened_at, i.pr2_created_at) < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
-  WHEN coalesce(pr1_opened_at, i.created_at) >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
+{% set sides %}CASE WHEN coalesce(i.pr2_opened_at, i.pr2_created_at) < CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both before'
+  WHEN coalesce(i.pr1_opened_at, i.created_at) >= CAST({{ (cutoff | default("")) | string }} AS DATE) THEN 'both after'
   WHEN i.created_at IS NOT NULL AND i.pr2_created_at IS NOT NULL THEN 'only PR2 after' END{% endset -%}
 {% set strata = strata + [["cutoff", sides]] if cutoff | default("") else strata -%}
 {% set wanted = by | default("") -%}
