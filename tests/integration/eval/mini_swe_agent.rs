@@ -75,10 +75,9 @@ fn mini_swe_agent_solves_a_demo_instance() {
     assert_eq!(limits, [&json!(10.0), &json!(600)]);
     assert_eq!([&result["input_tokens"], &result["output_tokens"]], [3000.0, 300.0]);
     assert!(result["detail"].is_null());
-    assert_eq!(
-        result["cost_usd"].as_f64(),
-        Some(info["model_stats"]["instance_cost"].as_f64().unwrap())
-    );
+    // It writes 0 where it has no price for the model, which is no cost.
+    let reported = info["model_stats"]["instance_cost"].as_f64().unwrap();
+    assert_eq!(result["cost_usd"].as_f64(), (reported > 0.0).then_some(reported));
 }
 
 #[test]
