@@ -27,7 +27,7 @@ SELECT
   coalesce(sample.kept, false) AS in_sample, coalesce(sample.kept AND l.verified, false) AS verified
 FROM executable e
 JOIN chains c ON c.instance_id = e.instance_id
-JOIN fair_sets f ON f.instance_id = e.instance_id
+JOIN graded_sets f ON f.instance_id = e.instance_id
 JOIN repositories r ON r.repo = e.repo
 JOIN pr1_diffs pr1 ON pr1.instance_id = e.instance_id
 JOIN pr2_diffs pr2 ON pr2.instance_id = e.instance_id

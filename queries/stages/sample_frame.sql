@@ -9,7 +9,7 @@ WITH graded_on AS (
         {{ curated.kept("e.PR2_FAIL_TO_PASS") }} AS PR2_FAIL_TO_PASS, {{ curated.kept("e.PR2_PASS_TO_PASS") }} AS PR2_PASS_TO_PASS
     FROM executable e
     JOIN statement s ON s.instance_id = e.instance_id
-    JOIN fair_sets f ON f.instance_id = e.instance_id
+    JOIN graded_sets f ON f.instance_id = e.instance_id
     LEFT JOIN curation k ON k.instance_id = e.instance_id
 )
 SELECT
@@ -29,7 +29,7 @@ SELECT
 FROM statement s
 JOIN chains c ON c.instance_id = s.instance_id
 JOIN graded_on e ON e.instance_id = s.instance_id
-JOIN fair_sets f ON f.instance_id = s.instance_id
+JOIN graded_sets f ON f.instance_id = s.instance_id
 LEFT JOIN statement_findings n ON n.instance_id = s.instance_id
 LEFT JOIN labels l ON l.instance_id = s.instance_id
 LEFT JOIN validated_rules r ON r.instance_id = s.instance_id

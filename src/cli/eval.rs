@@ -294,7 +294,11 @@ impl Args {
         }
         let changed = ledger::changed_settings(&earlier, &settings).join(", ");
         if !changed.is_empty() {
-            warn!("run `{name}` had other settings ({changed}); all its results are replaced");
+            warn!(
+                "run `{name}` had other settings ({changed}); all its results are replaced. \
+                 Snapshot {0} keeps them: `foresight store restore {0}` goes back to it",
+                snapshot.number
+            );
         }
         Ok(settings)
     }

@@ -15,7 +15,7 @@ use crate::engine::error::problem;
 pub struct Clone {
     pub path: PathBuf,
     pub tip: String,
-    pub license: Option<&'static str>,
+    pub license: Option<String>,
 }
 
 pub fn obtain(location: &Location, cache_dir: &Path) -> Result<Clone> {

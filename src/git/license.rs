@@ -1,5 +1,7 @@
 //! Recognises a repository's licence.
 
+use std::collections::BTreeSet;
+
 use git2::{Commit, Repository};
 
 /// SPDX ids and the phrases that mark each, in lower case with punctuation dropped.
@@ -26,15 +28,19 @@ const MARKS: &[(&str, &[&str])] = &[
     ("BSD-2-Clause", &["redistribution and use in source and binary forms"]),
 ];
 
-/// The SPDX id of the licence in the first file at the top that holds a known one.
-pub fn detect(repository: &Repository, tip: &Commit) -> Option<&'static str> {
-    tip.tree().ok()?.iter().find_map(|entry| {
+/// The licences of the files at the top, as an SPDX expression. Their texts do not say whether one
+/// may choose among them, and to keep them all is enough either way.
+pub fn detect(repository: &Repository, tip: &Commit) -> Option<String> {
+    let tree = tip.tree().ok()?;
+    let found = tree.iter().filter_map(|entry| {
         let name = entry.name_bytes().to_ascii_lowercase();
         let is_licence =
             ["licen", "copying", "unlicense"].iter().any(|n| name.starts_with(n.as_bytes()));
         let blob = is_licence.then(|| repository.find_blob(entry.id()).ok())??;
         identify(&crate::engine::text::decode(blob.content()))
-    })
+    });
+    let ids = Vec::from_iter(BTreeSet::from_iter(found));
+    (!ids.is_empty()).then(|| ids.join(" AND "))
 }
 
 /// A file may go on with the licences of what it bundles, so the earliest counts.

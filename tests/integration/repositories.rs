@@ -23,6 +23,7 @@ fn the_store_remembers_repositories_and_their_names() {
 
     repository(&workspace, "zeta/widget");
     let second = repository(&workspace, "checkout");
+    second.commit("Offer another licence", &[("LICENSE-APACHE", "Apache License, Version 2.0")]);
     second.git(&["remote", "add", "origin", "https://user:secret@git.example/acme/widget.git"]);
     read(&workspace, &["--repo", "zeta/widget"]);
     read(&workspace, &["--repo", "checkout"]);
@@ -32,7 +33,7 @@ fn the_store_remembers_repositories_and_their_names() {
     assert_eq!(
         workspace.sql("SELECT name, url, license FROM repositories"),
         [
-            json!({"name": "acme-widget", "url": "https://git.example/acme/widget.git", "license": "MIT"})
+            json!({"name": "acme-widget", "url": "https://git.example/acme/widget.git", "license": "Apache-2.0 AND MIT"})
         ]
     );
 }

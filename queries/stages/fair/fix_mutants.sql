@@ -9,7 +9,7 @@ SELECT
   e.pr2_base_sha AS overlay_base_sha, e.pr2_head_sha AS overlay_sha, e.overlay_form
 FROM sample
 JOIN executable e ON e.instance_id = sample.instance_id
-JOIN fair_sets f ON f.instance_id = sample.instance_id
+JOIN graded_sets f ON f.instance_id = sample.instance_id
 JOIN selected s ON s.instance_id = sample.instance_id
 WHERE sample.kept AND f.fair AND {{ max_mutants }} > 0
 ORDER BY e.instance_id

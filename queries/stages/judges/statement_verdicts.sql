@@ -1,11 +1,11 @@
 -- Both statements, with the verdicts that count: a reviewer overrides a model, and the verdicts on a
--- redacted statement replace those on the one that leaked.
+-- remedied task replace those on the first.
 {% import "queries/macros/judges.sql" as m %}
 WITH
 {% for stage, columns in [["fairness_1", "fairness, model"], ["fairness_2", "fairness, model"], ["leaks", "leaked_names"]] -%}
 {{ (stage ~ "_last") | identifier }} AS (
   SELECT instance_id, {{ columns | safe }}, status FROM {{ stage | identifier }}
-  WHERE instance_id NOT IN (SELECT instance_id FROM redactions WHERE status = 'done')
+  WHERE instance_id NOT IN (SELECT instance_id FROM remedied)
   UNION ALL
   SELECT instance_id, {{ columns | safe }}, status FROM {{ (stage ~ "_again") | identifier }}
 ){% if not loop.last %},{% endif %}
@@ -35,7 +35,7 @@ SELECT
     CASE WHEN k.pr1_code IS NULL OR k.clarity_score IS NULL THEN p1.review_pending END,
     p2.text_pending,
     CASE WHEN k.pr2_spec_code IS NULL THEN p2.review_pending END,
-    CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}) END,
+    CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}, {{ m.unanswered("remedy") }}) END,
     {{ m.unanswered("leaks") }}
   ) AS pending
 FROM pr1_curated p1
@@ -45,6 +45,7 @@ LEFT JOIN pr1_descriptions d ON d.instance_id = p1.instance_id
 LEFT JOIN redactions x ON x.instance_id = p1.instance_id
 LEFT JOIN fairness_1_last fairness_1 ON fairness_1.instance_id = p1.instance_id
 LEFT JOIN fairness_2_last fairness_2 ON fairness_2.instance_id = p1.instance_id
+LEFT JOIN remedy ON remedy.instance_id = p1.instance_id
 LEFT JOIN leaks_last leaks ON leaks.instance_id = p1.instance_id
 LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness", "decision"]) }} k
   ON k.instance_id = p1.instance_id

@@ -35,7 +35,7 @@ struct Input {
 
 impl Operator for Redact {
     fn fingerprint(&self) -> String {
-        "1".to_owned()
+        "2".to_owned()
     }
 
     fn required(&self) -> Vec<String> {
@@ -81,7 +81,10 @@ fn redacted(statement: &str, passages: &[&str]) -> String {
         // What follows a sentence's last line starts the next paragraph or item.
         let end = text.trim_end_matches(['-', '*', ' ', '\t']);
         let tail = end.ends_with('\n').then(|| &text[end.trim_end().len()..]);
-        if leaks { tail.unwrap_or_default() } else { text }
+        // After a block of code, the break that ends it is the start of the next sentence.
+        let lead = &text[..text.len() - text.trim_start().len()];
+        let follows_code = statement[..sentence.start()].ends_with("```");
+        if leaks { tail.or(follows_code.then_some(lead)).unwrap_or_default() } else { text }
     });
     let kept: String = kept.collect();
     let lines = kept.lines().map(str::trim_end).filter(|line| !["-", "*"].contains(&line.trim()));
@@ -102,6 +105,10 @@ mod tests {
         assert_eq!(
             redacted("Add it.\n\n```\nf([]). g()\n```\n\nDone.", &["f([])"]),
             "Add it.\n\nDone."
+        );
+        assert_eq!(
+            redacted("```\nf()\n```\n\nIt may be empty. Done.", &["may be empty"]),
+            "```\nf()\n```\n\nDone."
         );
     }
 }

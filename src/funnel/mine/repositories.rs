@@ -183,7 +183,7 @@ impl Source for Repositories {
                     row.name.get_or_insert_with(|| free_name(&row.repo, &mut taken));
                     row.clone_path = Some(clone.path.display().to_string());
                     row.tip = Some(clone.tip);
-                    row.license = clone.license.map(str::to_owned);
+                    row.license = clone.license.clone();
                     row.status = "done".to_owned();
                 }
                 // Left out, it would take its chains with it.

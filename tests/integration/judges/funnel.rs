@@ -52,6 +52,8 @@ pub fn judge(call: &Call) -> Value {
         "pr1_task_type": "feature",
         "edits": [{ "path": "tidbits/checks.py", "old": "text[:-1]", "new": "text.rstrip('%')" }],
         "passage": "",
+        "unfair_tests": [],
+        "passages": [],
     })
 }
 
