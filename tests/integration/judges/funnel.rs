@@ -261,6 +261,36 @@ fn a_leak_that_a_judge_quotes_is_deleted_and_the_rest_judged_again() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_test_that_is_judged_unfair_leaves_if_the_rest_is_then_judged_fair() {
+    const NARROW: &str = "tests.test_durations::test_parse_several_units";
+    let server = Scripted::start(|call| {
+        let mut verdicts = judge(call);
+        let has = |text: &str| call.prompt().contains(text);
+        let is_narrow = has("test_durations::") && !has("judged_unfair");
+        verdicts["fairness"] = if is_narrow { "narrow_tests" } else { "clean" }.into();
+        let held_out = "tests.test_durations::test_parse_spaced_units";
+        verdicts["unfair_tests"] = json!([{ "test_id": NARROW }, { "test_id": held_out }]);
+        answer(&verdicts)
+    });
+    let (workspace, setting) = (Workspace::with_demo(), server.setting());
+    workspace.ok(run_with(&setting, &[]));
+    let chains = "SELECT verified, fairness, FAIL_TO_PASS AS x, removed_tests FROM instances
+        WHERE instance_id IN ('tidbits__1-8', 'tidbits__1-11') ORDER BY later_pr";
+    let kept = "tests.test_durations::test_parse_one_unit";
+    let removed = json!({"test_id": NARROW, "test_set": "FAIL_TO_PASS", "reason": "judged_unfair"});
+    let chains = workspace.sql(chains);
+    assert_eq!(
+        chains[0],
+        json!({"verified": true, "fairness": "clean", "x": [kept], "removed_tests": [removed]})
+    );
+    // The same remedy would leave this one no held-out test.
+    assert_eq!(chains[1]["fairness"], "narrow_tests");
+    assert_eq!(chains[1]["x"], json!([kept, NARROW]));
+    workspace.ok(["selfcheck", "--only", "tidbits__1-8"]);
+}
+
+#[test]
 fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
     let workspace = Workspace::new();
     let refusal = |file: &str, from: &str, to: &str| {
