@@ -2,6 +2,7 @@
 -- It is null where both always gave one and the same value, since chance then explains everything.
 WITH said AS (
   -- Where a judge spoke again, after a repair or after the tests, the later verdict counts.
+  -- Fairness is that of the first round, which every judge saw alike.
   SELECT instance_id, verdict, judge, value
   FROM verdicts
   WHERE value IS NOT NULL

@@ -19,7 +19,7 @@ SELECT
     request, run, model, mode, start, source, instance_id, attempt, round, note, {{ instance.hash() }} AS instance_hash,
     repo, concat(repo, '@', coalesce(pr1_head_sha, base_commit)) AS pr1,
     clone_path, synthetic, runner, pr1_base_sha, pr1_head_sha, pr2_base_sha, pr2_head_sha, overlay_form,
-    fair, created_at, pr2_created_at, pr1_opened_at, pr2_opened_at,
+    fair, NOT in_sample AND NOT imported AS is_unsampled, created_at, pr2_created_at, pr1_opened_at, pr2_opened_at,
     pr1_test_files, anticipation_test_files, pr1_selected_tests,
     CASE WHEN start = 'pr2_base' THEN pr2_selected_tests ELSE anticipation_selected_tests END AS y_selected_tests,
     CASE WHEN is_transplant OR start = 'pr1_head' THEN pr1_head_sha

@@ -22,6 +22,9 @@ FROM (
         CASE WHEN unfair + unchecked > 0 THEN concat(
             unfair, ' instance(s) were found unfair and ', unchecked, ' were not checked for fairness, ',
             'so a right solution may lose score there; --split fair leaves them out') END,
+        CASE WHEN unsampled > 0 THEN concat(
+            unsampled, ' instance(s) are fair by their tests but not in the sample, so their statements may be too thin ',
+            'or may leak; `foresight show ID` gives the reason') END,
         CASE WHEN doubts > 0 THEN concat(
             doubts, ' result(s) have their X and Y, but whether they are resolved hangs on a flaky test; ',
             'result_tests.in_doubt names it') END,
@@ -49,8 +52,9 @@ FROM (
         FROM eval_result_tests
     )
     CROSS JOIN (
-        SELECT count(*) FILTER (WHERE NOT fair) AS unfair, count(*) - count(fair) AS unchecked
-        FROM (SELECT DISTINCT instance_id, fair FROM eval_tasks)
+        SELECT count(*) FILTER (WHERE NOT fair) AS unfair, count(*) - count(fair) AS unchecked,
+               count(*) FILTER (WHERE fair AND is_unsampled) AS unsampled
+        FROM (SELECT DISTINCT instance_id, fair, is_unsampled FROM eval_tasks)
     )
 )
 WHERE warning IS NOT NULL

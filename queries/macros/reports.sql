@@ -33,6 +33,16 @@
 {%- endif %})
 {%- endmacro %}
 
+{# `results`, or with a `split` those that were graded on its instances as they now are. #}
+{% macro results_on(split) -%}
+{% import "queries/macros/instances.sql" as instance -%}
+{% if split -%}
+(SELECT graded.* FROM {{ results() }} graded
+  JOIN (SELECT instance_id AS present_id, {{ instance.hash() }} AS present_hash FROM {{ rows_of(split) }})
+    ON present_id = graded.instance_id AND present_hash = graded.instance_hash)
+{%- else %}(SELECT * FROM results){% endif %}
+{%- endmacro %}
+
 {# `column` as a label, with a word for null. #}
 {% macro label(column) -%}
 coalesce(CAST({{ column | safe }} AS VARCHAR), 'unlabelled')

@@ -153,16 +153,17 @@ pairs AS (
 scaled AS (
     -- Two gaps can differ by up to 200; such differences are halved to fit the scale.
     SELECT *, CASE WHEN max(abs(of_b - of_a)) OVER (PARTITION BY metric) > 100 THEN 2 ELSE 1 END AS scale,
-           avg(CASE WHEN of_b IS NOT NULL THEN of_a END) OVER (PARTITION BY metric) AS a
+           avg(CASE WHEN of_b IS NOT NULL THEN of_a END) OVER (PARTITION BY metric) AS a,
+           avg(CASE WHEN of_a IS NOT NULL THEN of_b END) OVER (PARTITION BY metric) AS b
     FROM pairs
 ),
 observations AS (
-    SELECT metric, place, scale, a, pr1, (of_b - of_a) / scale AS value, 1.0 AS weight, -100 AS lowest,
+    SELECT metric, place, scale, a, b, pr1, (of_b - of_a) / scale AS value, 1.0 AS weight, -100 AS lowest,
            CAST((of_a IS NULL) <> (of_b IS NULL) AS INT) AS faults
     FROM scaled
 ),
-{{ i.intervals(["metric", "place", "scale", "a"]) }}
-SELECT metric, place, a, a + value * scale AS b, value * scale AS difference, low * scale AS low,
+{{ i.intervals(["metric", "place", "scale", "a", "b"]) }}
+SELECT metric, place, a, b, value * scale AS difference, low * scale AS low,
        high * scale AS high, instances, tasks, faults AS unpaired
 FROM intervals
 {% endmacro %}

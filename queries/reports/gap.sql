@@ -1,4 +1,4 @@
--- X, Y and the gap in each stratum, with counts and 95% intervals. `by` names one way to stratify, and `run` one run.
+-- X, Y and the gap in each stratum, with counts and 95% intervals. `by` names one way to stratify, `run` one run, and `split` the instances.
 {% import "queries/macros/scores.sql" as s %}
 {% import "queries/macros/reports.sql" as r %}
 {% set strata = [
@@ -28,7 +28,7 @@ WITH stratified AS (
   SELECT
     results.*, unnest(range({{ chosen | length }})) AS position, unnest({{ chosen | map("first") | list }}) AS stratum,
     unnest([{% for name, level in chosen %}{{ r.label(level) }}{% if not loop.last %}, {% endif %}{% endfor %}]) AS level
-  FROM results LEFT JOIN instances i ON i.instance_id = results.instance_id
+  FROM {{ r.results_on(split | default(none)) }} results LEFT JOIN instances i ON i.instance_id = results.instance_id
   WHERE mode = 'anticipate'{% if run | default("") %} AND run = {{ run | string }}{% endif %}
 )
 SELECT run, stratum, level, {{ r.side_by_side(metrics) }}

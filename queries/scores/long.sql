@@ -1,6 +1,7 @@
 -- Every score of `runs` as numbers, a row for each run and metric. `k` is that of pass@k.
 {% import "queries/macros/scores.sql" as s %}
-WITH chosen AS (SELECT * FROM results WHERE array_has({{ runs }}, run))
+{% import "queries/macros/reports.sql" as stored %}
+WITH chosen AS (SELECT * FROM {{ stored.results_on(split | default(none)) }} WHERE array_has({{ runs }}, run))
 SELECT run, metric, k, value, low, high, instances, tasks, faults
 FROM (
     SELECT run, metric, place, CAST(NULL AS BIGINT) AS k, value, low, high, instances, tasks, faults

@@ -1,6 +1,7 @@
 -- Every score of `runs`, a column for each run.
 {% import "queries/macros/scores.sql" as s %}
-WITH chosen AS (SELECT * FROM results WHERE array_has({{ runs }}, run)),
+{% import "queries/macros/reports.sql" as stored %}
+WITH chosen AS (SELECT * FROM {{ stored.results_on(split | default(none)) }} WHERE array_has({{ runs }}, run)),
 cells AS (
     SELECT run, metric AS _metric, place AS _place, {{ s.shown() }} AS cell FROM ({{ s.scores("chosen", ["run"]) }})
     {% if several_attempts %}

@@ -21,7 +21,7 @@ SELECT instance_id, eligibility, attribution,
   concat_ws('; ',
     CASE WHEN pr2_intent IS NULL THEN 'PR2 does not say what it is for' ELSE 'PR2 reads as: ' || pr2_intent END,
     mining_evidence,
-    'rank ' || traced_rank || ' with ' || CAST(round(100 * traced_share) AS INT) || '% of the traced weight'
+    'rank ' || traced_rank || ' with ' || CAST(floor(100 * traced_share + 1e-6) AS INT) || '% of the traced weight'
   ) AS rationale
 FROM verdict
 ORDER BY instance_id

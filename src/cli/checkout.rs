@@ -70,7 +70,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let (failed, waiting) = (count(State::Failed), count(State::Waiting));
     if waiting > 0 {
         info!(
-            "{waiting} instance(s) wait, since their workspaces have these tasks' answers; \
+            "{waiting} instance(s) wait, since their workspaces or statements may give these tasks away; \
              once these are solved, repeat the command with --round {}",
             args.round + 1
         );

@@ -381,7 +381,13 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
     drop(transaction);
 
     print(
-        &scores::table(&Project::current(), &snapshot, &[run.name], None, args.format)?,
+        &scores::table(
+            &Project::current(),
+            &snapshot,
+            &[run.name],
+            &Default::default(),
+            args.format,
+        )?,
         args.format,
     )?;
     print_warnings(&Project::current(), &snapshot)?;

@@ -36,6 +36,6 @@ pub fn execute(args: &Args) -> Result<()> {
         written += 1;
     }
     info!("Wrote {written} file(s) to {}, and left {kept} as they were.", args.dir.display());
-    info!("Edit them, then: foresight run {}", args.dir.join("pipelines/default.toml").display());
+    info!("Edit them, and then call `foresight run` in that folder.");
     Ok(())
 }

@@ -27,7 +27,11 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
             store.dir(),
             Some(&release.listing.name),
         )?,
-        None => report::page(&Project::current(), &store.latest_with_tables()?, store.dir(), None)?,
+        None => {
+            let (project, snapshot) = (Project::current(), store.latest_with_tables()?);
+            crate::grade::scores::warn_of_drift(&project, &snapshot, &[])?;
+            report::page(&project, &snapshot, store.dir(), None)?
+        }
     };
     if args.output.as_os_str() == "-" {
         return Ok(std::io::stdout().write_all(page.as_bytes())?);

@@ -13,6 +13,9 @@ pub struct Args {
     /// The runs to show [default: all]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
+    /// Count only the results on this split's instances, as they now are [default: all results]
+    #[arg(long, value_name = "NAME", value_parser = ["test", "verified"])]
+    split: Option<String>,
     /// Also count the chains that were opened before this day, such as a model's training cut-off
     #[arg(long, value_name = "YYYY-MM-DD")]
     cutoff: Option<chrono::NaiveDate>,
@@ -34,12 +37,20 @@ pub struct CompareArgs {
 
 pub fn execute(global: &Global, args: &Args) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
-    let Args { runs, cutoff, format } = args;
-    print(&scores::table(&Project::current(), &snapshot, runs, *cutoff, *format)?, *format)
+    let Args { runs, split, cutoff, format } = args;
+    let (project, scope) =
+        (Project::current(), scores::Scope { split: split.as_deref(), cutoff: *cutoff });
+    let table = scores::table(&project, &snapshot, runs, &scope, *format)?;
+    if split.is_none() {
+        scores::warn_of_drift(&project, &snapshot, runs)?;
+    }
+    print(&table, *format)
 }
 
 pub fn compare(global: &Global, args: &CompareArgs) -> Result<()> {
     let snapshot = global.store()?.latest_with_tables()?;
     let runs = [args.baseline.clone(), args.run.clone()];
-    print(&scores::compare(&Project::current(), &snapshot, &runs, args.format)?, args.format)
+    let table = scores::compare(&Project::current(), &snapshot, &runs, args.format)?;
+    scores::warn_of_drift(&Project::current(), &snapshot, &runs)?;
+    print(&table, args.format)
 }

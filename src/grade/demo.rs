@@ -62,7 +62,7 @@ pub fn scores(
         project,
         transaction.snapshot(),
         &runs.map(|run| run.name),
-        None,
+        &Default::default(),
         Format::Table,
     )?;
     transaction.put_with(

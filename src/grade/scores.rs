@@ -8,7 +8,7 @@ use tracing::warn;
 
 use crate::engine::error::{problem, suggest, usage};
 use crate::engine::project::Project;
-use crate::engine::sql::output::Format;
+use crate::engine::sql::output::{Format, cells};
 use crate::engine::sql::{Session, template};
 use crate::engine::store::Snapshot;
 use crate::engine::table::Table;
@@ -21,24 +21,42 @@ struct Recorded {
     attempts: i64,
 }
 
+#[derive(Default)]
+pub struct Scope<'a> {
+    /// Counts only the results on this split's instances, as they now are.
+    pub split: Option<&'a str>,
+    /// A model's cut-off: the scores also say how many chains were opened before it.
+    pub cutoff: Option<NaiveDate>,
+}
+
 /// The scores of the runs `names`, or of all: laid out for reading, or as numbers, to suit `format`.
-/// With a model's `cutoff`, they say how many chains were opened before it.
 pub fn table(
     project: &Project,
     snapshot: &Snapshot,
     names: &[String],
-    cutoff: Option<NaiveDate>,
+    scope: &Scope,
     format: Format,
 ) -> Result<Table> {
     let runs = recorded(snapshot, names)?;
     let variables = json!({
-        "cutoff": cutoff,
+        "cutoff": scope.cutoff,
+        "split": scope.split,
         "runs": runs.iter().map(|run| &run.run).collect::<Vec<_>>(),
         "several_attempts": runs.iter().any(|run| run.attempts > 1),
     });
     let path =
         if is_for_reading(format) { "queries/scores/table.sql" } else { "queries/scores/long.sql" };
     Session::over(snapshot)?.query(&template::load(project, path, &variables)?)
+}
+
+/// Warns of each of the runs `names`, or of all, whose scores are not those of the test split.
+pub fn warn_of_drift(project: &Project, snapshot: &Snapshot, names: &[String]) -> Result<()> {
+    if snapshot.has("results") && snapshot.has("instances") {
+        let query = template::load(project, "queries/scores/drift.sql", &json!({"runs": names}))?;
+        let warnings = cells(&Session::over(snapshot)?.query(&query)?)?.concat();
+        warnings.iter().for_each(|warning| warn!("{warning}"));
+    }
+    Ok(())
 }
 
 /// Run `b` less run `a`, paired by instance.

@@ -12,7 +12,7 @@ use tracing::warn;
 
 use crate::engine::error::problem;
 use crate::engine::project::Project;
-use crate::engine::sql::{Query, Session, template};
+use crate::engine::sql::{Query, Session, identifier, template};
 use crate::engine::store::Snapshot;
 use crate::engine::table::Table;
 use crate::engine::table::column::text;
@@ -30,10 +30,13 @@ pub fn check_finished(snapshot: &Snapshot) -> Result<()> {
             continue;
         };
         if entry.pending > 0 {
-            return Err(problem(
-                format!("stage `{name}` has {} row(s) pending", entry.pending),
-                "`foresight run` asks for them again; export once none is left",
-            ));
+            if pending_elsewhere(snapshot, name).unwrap_or(0) < entry.pending {
+                return Err(problem(
+                    format!("stage `{name}` has {} row(s) pending", entry.pending),
+                    "`foresight run` asks for them again; export once no sampled chain waits",
+                ));
+            }
+            warn!("{} chain(s) still wait in `{name}`, and are left out", entry.pending);
         }
         if entry.failed > 0 {
             warn!(
@@ -50,6 +53,16 @@ pub fn check_finished(snapshot: &Snapshot) -> Result<()> {
         Some((name, input)) => Err(problem(format!("`{name}` is older than `{input}`"), RUN)),
         None => Ok(()),
     }
+}
+
+/// How many pending rows of `table` are of chains in no split. Fails if its rows are not of chains.
+fn pending_elsewhere(snapshot: &Snapshot, table: &str) -> Result<u64> {
+    let query = format!(
+        "SELECT instance_id FROM {} WHERE status = 'pending'
+         AND instance_id NOT IN (SELECT instance_id FROM instances WHERE NOT empty(splits))",
+        identifier(table)
+    );
+    Ok(Session::over(snapshot)?.query(&Query::new("pending", query))?.len() as u64)
 }
 
 /// Audits the session's `instances`.

@@ -30,7 +30,10 @@ pub fn find(
         for Address { repo, location, .. } in address::expand(argument, &address::default_host())? {
             let names = || known.iter().map(|row| text_of(row, "repo"));
             let Some(name) = names().find(|name| name.eq_ignore_ascii_case(&repo)) else {
-                let hint = format!("write it as OWNER/NAME=SOURCE; {}", suggest(&repo, names()));
+                let hint = match known.is_empty() {
+                    true => "name the clone of imported rows with `foresight import --repo`".into(),
+                    false => format!("write it as OWNER/NAME=SOURCE; {}", suggest(&repo, names())),
+                };
                 return Err(usage(format!("--repo: the store has not mined {repo}"), hint));
             };
             named.insert(name, location);

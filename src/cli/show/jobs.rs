@@ -69,23 +69,20 @@ fn title(name: &str, job: &Value) -> String {
 
 fn result(job: &Value) -> String {
     let count = |key: &str| job[key].as_array().map_or(0, Vec::len);
-    let passed =
-        job["tests"].as_array().into_iter().flatten().filter(|test| test["outcome"] == "passed");
+    let tests = || job["tests"].as_array().into_iter().flatten();
+    let with = |outcome: &str| tests().filter(|test| test["outcome"] == outcome).count();
+    let mut ran = format!("{} of {} passed", with("passed"), count("tests") - with("not_run"));
+    if with("not_run") > 0 {
+        ran += &format!(", {} not run", with("not_run"));
+    }
     match job["state_status"].as_str() {
         _ if job["status"] != "done" => text(&job["reason"]),
         None => text(&job["interpreter"]),
-        Some("ran") if count("collection_errors") > 0 => {
-            format!(
-                "{} of {} passed, {} not collected",
-                passed.count(),
-                count("tests"),
-                match count("collection_errors") {
-                    1 => "1 file".to_owned(),
-                    files => format!("{files} files"),
-                }
-            )
-        }
-        Some("ran") => format!("{} of {} passed", passed.count(), count("tests")),
+        Some("ran") => match count("collection_errors") {
+            0 => ran,
+            1 => format!("{ran}, 1 file not collected"),
+            files => format!("{ran}, {files} files not collected"),
+        },
         Some(status) => format!("{status}: {}", text(&job["detail"])),
     }
 }

@@ -201,6 +201,15 @@ impl<'a> Chain<'a> {
                 ["", "_judge", "_rationale"].map(|end| text(&judged[format!("{verdict}{end}")]));
             lines.push(vec![verdict.to_owned(), format!("{value} (by {judge})  {rationale}")]);
         }
+        let tested = self.row("validated_rules")?;
+        if let Some(rationale) = tested["rationale"].as_str() {
+            let verdicts = ["eligibility", "attribution"].map(|key| tested[key].as_str());
+            let verdicts = Vec::from_iter(verdicts.into_iter().flatten()).join(", ");
+            lines.push(vec![
+                "after the tests".to_owned(),
+                format!("{verdicts} (by rules)  {rationale}"),
+            ]);
+        }
         lines.extend(fields(
             &self.row("statement")?,
             &["clarity_score", "pr1_code", "pr2_spec_code", "fairness"],

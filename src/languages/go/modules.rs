@@ -126,7 +126,8 @@ pub fn infer(request: &Request) -> Result<Inferred> {
 /// Tests depend on what the standard library did in their day, so a much later Go comes late.
 fn series_to_try(of_its_time: u32, installed: impl Iterator<Item = u32>) -> Vec<u32> {
     let nearest = installed.min_by_key(|series| series.abs_diff(of_its_time));
-    let near = nearest.filter(|series| series.abs_diff(of_its_time) <= MAX_DISTANCE);
+    let is_near = |series: &u32| *series >= FRAMED && series.abs_diff(of_its_time) <= MAX_DISTANCE;
+    let near = nearest.filter(is_near);
     let own = near.into_iter().chain([of_its_time.max(FRAMED), of_its_time]);
     let mut seen = BTreeSet::new();
     own.chain(nearest).chain([of_its_time + 1]).filter(|series| seen.insert(*series)).collect()
@@ -285,10 +286,26 @@ impl Go {
         root.is_some_and(|root| commit.has(&join(root, "vendor/modules.txt")))
     }
 
-    /// Gives the repository's module cache, which holds every version that was ever asked for.
+    /// The published versions of the project's own modules that its files name.
+    fn own_releases(&self) -> BTreeSet<(&str, &str)> {
+        let own = self.files.values().filter_map(|text| directive(text, "module"));
+        // Its other modules and major versions share the host, the owner and the name.
+        let project = |module: &str| Vec::from_iter(module.split('/').take(3)).join("/");
+        let projects = BTreeSet::from_iter(own.map(project));
+        let lines = self.files.values().flat_map(|text| text.lines());
+        let words =
+            lines.flat_map(|line| line.split_whitespace().zip(line.split_whitespace().skip(1)));
+        let is_release = |version: &str| version.starts_with('v') && !version.ends_with("/go.mod");
+        words
+            .filter(|(module, version)| is_release(version) && projects.contains(&project(module)))
+            .collect()
+    }
+
+    /// Gives a module cache of the repository. An agent can read it, so commits share one only if
+    /// they need the same releases of the project itself: a later one may hold the held-out fix.
     fn download(&self, toolchain: &Toolchain, downloader: &Downloader) -> Result<Attempt<PathBuf>> {
-        let modules = downloader.folder.join("go-modules");
-        let done = downloader.folder.join("downloaded").join(digest(self));
+        let shared = downloader.folder.join("go-downloads").join(digest(&self.own_releases()));
+        let (modules, done) = (shared.join("modules"), shared.join(digest(self)));
         let _downloading = lock(&done.with_extension("lock"))?;
         fs::create_dir_all(&modules)?;
         if done.exists() {
@@ -392,6 +409,20 @@ mod tests {
     fn a_much_later_go_is_tried_after_that_of_the_day() {
         assert_eq!(series_to_try(23, [26].into_iter()), [26, 23, 24]);
         assert_eq!(series_to_try(17, [26].into_iter()), [20, 17, 26, 18]);
+        assert_eq!(series_to_try(17, [19].into_iter()), [20, 17, 19, 18]);
+    }
+
+    #[test]
+    fn a_release_of_the_project_is_found_in_any_of_its_files() {
+        let go_mod = "module x.org/a/b/v2\nrequire x.org/a/bb v1.0.0\nrequire x.org/a/b/api v0.3.0";
+        let go_sum = "x.org/a/b v1.4.0 h1:A\nx.org/a/b v1.1.0/go.mod h1:B";
+        let files =
+            [("go.mod", go_mod), ("go.sum", go_sum)].map(|(k, v)| (k.into(), v.into())).into();
+        let go = Go { series: 20, files, downloads: Vec::new(), subtests: true, cgo: false };
+        assert_eq!(
+            go.own_releases(),
+            [("x.org/a/b", "v1.4.0"), ("x.org/a/b/api", "v0.3.0")].into()
+        );
     }
 
     #[test]

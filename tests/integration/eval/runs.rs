@@ -226,6 +226,33 @@ fn instances_that_are_not_known_to_be_fair_are_counted() {
 
 #[test]
 #[ignore = "slow"]
+fn results_that_the_sample_has_left_behind_are_counted_and_can_be_left_out() {
+    let workspace = Workspace::with_demo();
+    workspace.ok(["eval", "--run=r", "--predictions=gold"]);
+    let on_the_split = || {
+        let scores = workspace.ok(["scores", "r", "--split=test", "--format=json"]).stdout;
+        serde_json::from_str::<Value>(&scores).unwrap()[0]["instances"].as_i64().unwrap()
+    };
+    let sampled = workspace.value("SELECT count(*) FROM test").as_i64().unwrap();
+    assert_eq!((on_the_split(), workspace.ok(["scores", "r"]).stderr), (sampled, String::new()));
+
+    let edits = format!(
+        "instance_id,verdict,value,reviewer\ntidbits__1-8,decision,reject,first\n\
+         {SLUGS},problem_statement,Make slugify drop the punctuation of a title,first\n"
+    );
+    workspace.write("edits.csv", edits);
+    workspace.ok(["run", "--set=params.corrections=edits.csv"]);
+    let drift = "1 are outside the test split and 1 have changed";
+    assert_contains(&workspace.ok(["scores", "r"]).stderr, &[drift]);
+    assert_eq!(on_the_split(), sampled - 2);
+
+    workspace.ok(["run", "--set=sample.size=1"]);
+    let eval = workspace.ok(["eval", "--run=r", "--predictions=gold", "--split=fair"]);
+    assert_contains(&eval.stderr, &["are fair by their tests but not in the sample"]);
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_cutoff_counts_a_change_from_the_day_that_it_was_opened() {
     let workspace = Workspace::with_demo();
     let path = "queries/stages/mined_instances.sql";

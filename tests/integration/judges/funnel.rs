@@ -291,6 +291,20 @@ fn a_test_that_is_judged_unfair_leaves_if_the_rest_is_then_judged_fair() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn chains_that_wait_for_a_model_do_not_hold_up_a_release_of_the_others() {
+    let workspace = Workspace::with_demo();
+    let one = r#"--set=params.judge_only=["tidbits__2-9"]"#;
+    workspace.ok(["run", "--model=first", "--set=params.batch=batch", one]);
+    assert_contains(
+        &workspace.ok(["release", "v1"]).stderr,
+        &["1 chain(s) still wait in `eligibility`"],
+    );
+    let released = workspace.ok(["sql", "--release=v1", "SELECT instance_id FROM test"]).stdout;
+    assert!(released.contains("tidbits__1-8") && !released.contains("tidbits__2-9"));
+}
+
+#[test]
 fn a_pipeline_that_shows_pr2_to_a_blind_stage_is_refused_with_the_path() {
     let workspace = Workspace::new();
     let refusal = |file: &str, from: &str, to: &str| {
