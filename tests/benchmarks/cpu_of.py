@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,9 @@ def main() -> None:
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         sys.exit("this system cannot adopt orphans")
     started, child, status = time.perf_counter(), subprocess.Popen(command), 1
+    # A run that is stopped has cost something too.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, _: os.kill(child.pid, number))
     own_ticks = 0
     with suppress(ChildProcessError):
         while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT):

@@ -48,3 +48,15 @@ fn a_run_that_is_stopped_in_its_first_wave_has_kept_its_flags() {
     workspace.ok(["run", "--until=turn", "--unset=even.most"]);
     assert_contains(&workspace.ok(["run", "--jobs=1"]).stderr, &["9 of 100 done"]);
 }
+
+#[test]
+#[ignore = "slow"]
+fn so_has_one_whose_new_rows_all_go_at_once() {
+    let workspace = Workspace::new();
+    workspace.write("pipelines/default.toml", PIPELINE);
+    workspace.ok(["run"]);
+    let more =
+        "--set=turn.sql=SELECT 'm' || value AS id, value AS n, true AS at_once FROM range(20)";
+    workspace.fails(["run", more, "--set=even.most=3"]);
+    assert_eq!(workspace.value("SELECT value FROM settings WHERE name = 'even.most'"), "3");
+}

@@ -172,8 +172,8 @@ impl<'a> Runner<'a> {
                 self.transaction.put_with(&stage.name, &wave, Entry { is_wave: true, ..entry })?;
                 // A first wave can take long, and a run that is stopped in it must not forget its flags.
                 // Only a new store has no finished tables that the others would make stale.
-                if waves.is_first_with_work() {
-                    let is_new = before.is_empty();
+                let is_new = before.is_empty();
+                if waves.is_first_with_work(is_new) {
                     self.transaction
                         .commit_some(Snapshot::WAVE, |entry| is_new || entry.owner == "engine")?;
                 }

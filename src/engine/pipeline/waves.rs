@@ -80,8 +80,9 @@ impl Waves {
         Table::from_rows(columns.collect(), &rows)
     }
 
-    pub fn is_first_with_work(&self) -> bool {
-        self.number == 1 && self.has_queue
+    /// A new store whose rows all go at once, as the demo's do, is made in one step.
+    pub fn is_first_with_work(&self, is_new_store: bool) -> bool {
+        self.number == 1 && (self.has_queue || self.running > 0 && !is_new_store)
     }
 
     pub fn finish(&mut self) {
