@@ -3,10 +3,10 @@
 {% import "queries/macros/instances.sql" as instance %}
 WITH counted AS (
     SELECT run, count(*) AS graded,
-           count(*) FILTER (WHERE NOT array_has(splits, 'test')) AS outside,
+           count(*) FILTER (WHERE array_has(splits, 'test') IS NOT TRUE) AS outside,
            count(*) FILTER (WHERE array_has(splits, 'test') AND graded_hash <> present_hash) AS changed
     FROM (SELECT DISTINCT run, instance_id, instance_hash AS graded_hash FROM {{ stored.results() }})
-    JOIN (SELECT instance_id AS present_id, splits, {{ instance.hash() }} AS present_hash FROM {{ stored.instances() }}) ON present_id = instance_id
+    LEFT JOIN (SELECT instance_id AS present_id, splits, {{ instance.hash() }} AS present_hash FROM {{ stored.instances() }}) ON present_id = instance_id
     WHERE {{ runs | length == 0 }} OR array_has({{ runs or [""] }}, run)
     GROUP BY run
 )

@@ -108,9 +108,12 @@ mined AS (
     {% endfor %}{% endfor -%}
     coalesce('reused:' || i.splits[1], m.provenance) AS provenance,
     m.in_sample OR coalesce(i.in_sample, false) AS in_sample,
-    coalesce(i.verified, false) OR m.verified AND coalesce(i.problem_statement = m.problem_statement, true) AS verified,
+    {#- The judges read our statement, and did not pass a test that they took out. #}
+    {% set is_verified_here %}m.verified AND coalesce(i.problem_statement = m.problem_statement, true)
+      AND NOT (coalesce(i.has_own_sets, false) AND strpos(coalesce(CAST(m.removed_tests AS VARCHAR), ''), 'judged_unfair') > 0){% endset %}
+    coalesce(i.verified, false) OR {{ is_verified_here }} AS verified,
     CASE
-      WHEN m.verified AND coalesce(i.problem_statement = m.problem_statement, true) THEN ['test', 'verified']
+      WHEN {{ is_verified_here }} THEN ['test', 'verified']
       WHEN m.in_sample THEN array_sort(array_union(['test'], coalesce(i.splits, {{ [] }})))
       ELSE i.splits
     END AS splits

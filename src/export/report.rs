@@ -91,6 +91,11 @@ pub fn page(
     let rows_if = |wanted: bool, name: &str| -> Result<Vec<Row>> {
         if wanted { table(name)?.rows() } else { Ok(Vec::new()) }
     };
+    // Of all results, and not only of the split's.
+    let scores = |name: &str| -> Result<Vec<Row>> {
+        let query = template::load(project, &format!("queries/reports/{name}.sql"), &json!({}))?;
+        if snapshot.has("results") { session.query(&query)?.rows() } else { Ok(Vec::new()) }
+    };
 
     let mut chains: Vec<Row> = table("page/chains")?.rows()?;
     let listed = |chain: &Row| LISTED.map(|column| chain.get(column).cloned());
@@ -130,8 +135,8 @@ pub fn page(
         "stale": STAGES.iter().chain(&["instances"]).filter(|name| stale.contains_key(*name)).collect::<Vec<_>>(),
         "demo": crate::model::instance::DEMO_REPO,
         "funnel": funnel,
-        "leaderboard": rows_if(snapshot.has("results"), "reports/leaderboard")?,
-        "gap": rows_if(snapshot.has("results"), "reports/gap")?,
+        "leaderboard": scores("leaderboard")?,
+        "gap": scores("gap")?,
         "overview": rows_if(true, "reports/overview")?,
         "composition": rows_if(true, "reports/composition")?,
         "exclusions": rows_if(true, "reports/exclusions")?,

@@ -11,5 +11,5 @@ SELECT f.* REPLACE (
     ELSE array_concat(f.removed_tests, r.removed_tests)
   END AS removed_tests
 )
-FROM fair_sets f LEFT JOIN remedies r ON r.instance_id = f.instance_id
+FROM fair_sets f LEFT JOIN remedied r ON r.instance_id = f.instance_id
 ORDER BY f.instance_id

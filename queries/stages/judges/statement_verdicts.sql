@@ -2,6 +2,8 @@
 -- remedied task replace those on the first.
 {% import "queries/macros/judges.sql" as m %}
 WITH
+{# A reviewer who passed a task has not passed what a remedy has since left of it. -#}
+{% set ruling %}CASE WHEN k.fairness <> 'clean' OR cut.instance_id IS NULL THEN k.fairness END{% endset -%}
 {% for stage, columns in [["fairness_1", "fairness, model"], ["fairness_2", "fairness, model"], ["leaks", "leaked_names"]] -%}
 {{ (stage ~ "_last") | identifier }} AS (
   SELECT instance_id, {{ columns | safe }}, status FROM {{ stage | identifier }}
@@ -23,7 +25,7 @@ SELECT
   p2.original_code AS pr2_spec_code_original, p2.repaired AS pr2_spec_repaired,
   -- One judge's objection is enough; `clean` needs every judge that was asked.
   coalesce(
-    k.fairness, nullif(fairness_1.fairness, 'clean'), nullif(fairness_2.fairness, 'clean'),
+    {{ ruling }}, nullif(fairness_1.fairness, 'clean'), nullif(fairness_2.fairness, 'clean'),
     CASE WHEN fairness_2.status IS NULL OR fairness_2.status = 'done' THEN fairness_1.fairness END
   ) AS fairness,
   array_remove_all(
@@ -35,7 +37,7 @@ SELECT
     CASE WHEN k.pr1_code IS NULL OR k.clarity_score IS NULL THEN p1.review_pending END,
     p2.text_pending,
     CASE WHEN k.pr2_spec_code IS NULL THEN p2.review_pending END,
-    CASE WHEN k.fairness IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}, {{ m.unanswered("remedy") }}) END,
+    CASE WHEN {{ ruling }} IS NULL THEN coalesce({{ m.unanswered("fairness_1") }}, {{ m.unanswered("fairness_2") }}, {{ m.unanswered("remedy") }}) END,
     {{ m.unanswered("leaks") }}
   ) AS pending
 FROM pr1_curated p1
@@ -46,6 +48,7 @@ LEFT JOIN redactions x ON x.instance_id = p1.instance_id
 LEFT JOIN fairness_1_last fairness_1 ON fairness_1.instance_id = p1.instance_id
 LEFT JOIN fairness_2_last fairness_2 ON fairness_2.instance_id = p1.instance_id
 LEFT JOIN remedy ON remedy.instance_id = p1.instance_id
+LEFT JOIN (SELECT instance_id FROM remedied WHERE instance_id IN (SELECT instance_id FROM remedies)) cut ON cut.instance_id = p1.instance_id
 LEFT JOIN leaks_last leaks ON leaks.instance_id = p1.instance_id
 LEFT JOIN {{ m.corrected(["clarity_score", "pr1_code", "pr2_spec_code", "fairness", "decision"]) }} k
   ON k.instance_id = p1.instance_id
