@@ -108,9 +108,9 @@ mined AS (
     {% endfor %}{% endfor -%}
     coalesce('reused:' || i.splits[1], m.provenance) AS provenance,
     m.in_sample OR coalesce(i.in_sample, false) AS in_sample,
-    {#- The judges read our statement, and did not pass a test that they took out. #}
+    {#- The judges read our statement, and passed no test that was taken out. #}
     {% set is_verified_here %}m.verified AND coalesce(i.problem_statement = m.problem_statement, true)
-      AND NOT (coalesce(i.has_own_sets, false) AND strpos(coalesce(CAST(m.removed_tests AS VARCHAR), ''), 'judged_unfair') > 0){% endset %}
+      AND NOT (coalesce(i.has_own_sets, false) AND coalesce(NOT empty(m.removed_tests), false)){% endset %}
     coalesce(i.verified, false) OR {{ is_verified_here }} AS verified,
     CASE
       WHEN {{ is_verified_here }} THEN ['test', 'verified']
