@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::Value;
 use tracing::{info, warn};
 
@@ -13,10 +12,9 @@ use super::{Frozen, Global, Workers};
 use crate::engine::error::{problem, usage};
 use crate::engine::project::Project;
 use crate::engine::sql::output::Format;
-use crate::engine::sql::{Query, Session, template};
+use crate::engine::sql::{Query, Session};
 use crate::engine::store::{Snapshot, Transaction};
 use crate::engine::table::{Row, text_of};
-use crate::engine::text::printable;
 use crate::grade::agent::Agent;
 use crate::grade::checkout::Edited;
 use crate::grade::split::{self, Split};
@@ -390,7 +388,7 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         )?,
         args.format,
     )?;
-    print_warnings(&Project::current(), &snapshot)?;
+    scores::warn_of_latest_run(&Project::current(), &snapshot)?;
     let scored =
         Query::new("eval", "SELECT 1 FROM eval_results WHERE coalesce(x, y) IS NOT NULL LIMIT 1");
     if Session::over(&snapshot)?.query(&scored)?.is_empty() {
@@ -398,17 +396,5 @@ pub fn execute(global: &Global, args: &Args) -> Result<()> {
         return Err(problem("no instance has a score", hint));
     }
     info!("SWE-bench reports are in {}", reports.display());
-    Ok(())
-}
-
-fn print_warnings(project: &Project, snapshot: &Snapshot) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Warning {
-        warning: String,
-    }
-    let query = template::load(project, "queries/eval/warnings.sql", &serde_json::json!({}))?;
-    for Warning { warning } in Session::over(snapshot)?.rows(&query)? {
-        warn!("{}", printable(&warning));
-    }
     Ok(())
 }

@@ -3,15 +3,16 @@
 use anyhow::Result;
 use chrono::NaiveDate;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::warn;
 
 use crate::engine::error::{problem, suggest, usage};
 use crate::engine::project::Project;
-use crate::engine::sql::output::{Format, cells};
+use crate::engine::sql::output::Format;
 use crate::engine::sql::{Session, template};
 use crate::engine::store::Snapshot;
 use crate::engine::table::Table;
+use crate::engine::text::printable;
 
 #[derive(Deserialize)]
 struct Recorded {
@@ -52,9 +53,24 @@ pub fn table(
 /// Warns of each of the runs `names`, or of all, whose scores are not those of the test split.
 pub fn warn_of_drift(project: &Project, snapshot: &Snapshot, names: &[String]) -> Result<()> {
     if snapshot.has("results") && snapshot.has("instances") {
-        let query = template::load(project, "queries/scores/drift.sql", &json!({"runs": names}))?;
-        let warnings = cells(&Session::over(snapshot)?.query(&query)?)?.concat();
-        warnings.iter().for_each(|warning| warn!("{warning}"));
+        warn_from(project, snapshot, "queries/scores/drift.sql", &json!({"runs": names}))?;
+    }
+    Ok(())
+}
+
+/// Says what to know before believing the scores of the run that has just been graded.
+pub fn warn_of_latest_run(project: &Project, snapshot: &Snapshot) -> Result<()> {
+    warn_from(project, snapshot, "queries/eval/warnings.sql", &json!({}))
+}
+
+fn warn_from(project: &Project, snapshot: &Snapshot, path: &str, variables: &Value) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Warning {
+        warning: String,
+    }
+    let query = template::load(project, path, variables)?;
+    for Warning { warning } in Session::over(snapshot)?.rows(&query)? {
+        warn!("{}", printable(&warning));
     }
     Ok(())
 }
